@@ -11,13 +11,12 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.rows import Row
 from benchmarks.timing import children_cpu
-from toolrig.testing.description import load
-from toolrig.testing.engine.checks import Selection
-from toolrig.testing.engine.modules import ProjectModules
-from toolrig.testing.engine.plan import plan
-from toolrig.testing.engine.results import Status
+from toolrig.testing.config import load
 from toolrig.testing.engine.run import Run
-from toolrig.testing.engine.runner import Runner
+from toolrig.testing.engine.runner import Runner, Selection
+from toolrig.testing.engine.setup import ProjectModules
+from toolrig.testing.plan import plan
+from toolrig.testing.results import Status
 
 SERVER = """
 from toolrig import App, Caller, bearer, roles

@@ -8,8 +8,8 @@ from pathlib import Path
 from benchmarks.rows import Row
 from tests.models.standins import MODELS, StandIn, calls
 from toolrig.client import Tool
+from toolrig.common.environment import environment
 from toolrig.testing.models import SelectionCase, select
-from toolrig.testing.variables import environment
 
 CASES = [
     SelectionCase(question=f"How many of product {number}?", expect="tool_0")

@@ -10,17 +10,15 @@ from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 from benchmarks.rows import Row
-from toolrig.testing.description import load
-from toolrig.testing.engine.checks import Selection
-from toolrig.testing.engine.modules import ProjectModules
-from toolrig.testing.engine.plan import plan
-from toolrig.testing.engine.results import Status
+from toolrig.testing.config import load
 from toolrig.testing.engine.run import Run
-from toolrig.testing.engine.runner import Runner
-from toolrig.testing.engine.surroundings import quiet
-from toolrig.testing.sandbox.outside import own_traffic
-from toolrig.testing.sweep.baseline import baseline
-from toolrig.testing.sweep.strikes import strike
+from toolrig.testing.engine.runner import Runner, Selection
+from toolrig.testing.engine.setup import ProjectModules, quiet
+from toolrig.testing.families.fault import run_fault
+from toolrig.testing.families.scenario import baseline
+from toolrig.testing.plan import plan
+from toolrig.testing.results import Status
+from toolrig.testing.sandbox.in_process import own_traffic
 
 ATLAS = Path(__file__).parents[2] / "examples" / "atlas"
 SERVER = """
@@ -78,7 +76,7 @@ def _case_on_atlas(tool: str, fault: str, *, loopback: bool, repeats: int) -> fl
             times = []
             for _ in range(repeats + 1):
                 started = time.perf_counter()
-                verdict = await strike(clean, last_request, fault)
+                verdict = await run_fault(clean, last_request, fault)
                 times.append(time.perf_counter() - started)
                 assert verdict.status is Status.PASSED, verdict
             return times[1:]

@@ -16,7 +16,7 @@ from pydantic_ai.usage import RunUsage
 from benchmarks.rows import Row
 from benchmarks.servers import on_toolrig, work
 from benchmarks.timing import compared, cpu_of_async
-from toolrig.runtime.build import Build
+from toolrig.runtime.pipeline import RunningApp
 from toolrig.surfaces.toolkit import AsyncToolkit
 from toolrig.surfaces.toolkit.pydantic_ai import ActionToolset
 
@@ -55,7 +55,7 @@ def measure() -> Iterator[Row]:
         runner.run(running.__aexit__(None, None, None))
 
 
-def _by_toolkit(build: Build[Any], name: str, arguments: str, expected: str) -> Turn:
+def _by_toolkit(build: RunningApp[Any], name: str, arguments: str, expected: str) -> Turn:
     kit = AsyncToolkit(build)
     call = {"id": "c", "type": "function", "function": {"name": name, "arguments": arguments}}
 

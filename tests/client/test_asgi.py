@@ -7,8 +7,7 @@ from starlette.responses import JSONResponse, StreamingResponse
 from starlette.routing import Route
 
 from toolrig.client import ConnectionLost
-from toolrig.client.asgi import AsgiServer
-from toolrig.client.lifespan import LifespanFailed
+from toolrig.client.asgi import AsgiServer, LifespanFailed
 
 
 def app_of(endpoint, lifespan=None):

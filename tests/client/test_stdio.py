@@ -14,8 +14,8 @@ from toolrig.client import (
     ServerExited,
     TimedOut,
     UnreadableAnswer,
-    command,
 )
+from toolrig.client import process as command
 from toolrig.client.mcp import session
 
 

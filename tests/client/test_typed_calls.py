@@ -15,7 +15,7 @@ from tests.rig import shop
 from tests.rig.shop import Chart, Copy, OnHold, Quote, Receipt, Refund, SendQuote
 from toolrig import ApprovalRequired, Caller, Image, NotFound, PreconditionFailed, Unauthenticated
 from toolrig.client import AsyncClient, Client, Command, ConnectionLost, Progress
-from toolrig.runtime.portal import Portal
+from toolrig.common.loops import Portal
 from toolrig.testing import Rig
 
 SERVE = Command(

@@ -8,8 +8,8 @@ from pydantic import Field
 
 from toolrig import App, Limits, anyone
 from toolrig.cli.call import command_line
-from toolrig.surfaces.cli.backends import Listed
-from toolrig.surfaces.cli.syntax import Syntax
+from toolrig.surfaces.shell.backends import Listed
+from toolrig.surfaces.shell.syntax import Syntax
 
 
 @pytest.mark.parametrize(

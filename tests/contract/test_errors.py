@@ -6,7 +6,7 @@ import pytest
 
 from toolrig import ActionError, DefinitionError, Internal, NotFound, UndeclaredError
 from toolrig.contract.errors import BUILT_IN, TABLE, error_from_json
-from toolrig.runtime.failures import refusal
+from toolrig.runtime.messages import refusal
 
 
 class OutOfStock(ActionError):

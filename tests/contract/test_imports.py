@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from toolrig.contract.imports import ImportFailed, import_object
+from toolrig.common.imports import ImportFailed, import_object
 
 
 @pytest.mark.parametrize(

@@ -13,8 +13,8 @@ from pydantic import BaseModel, Field
 
 from toolrig import ActionError, DefinitionError, Image, InvalidInput, Read, Text, check
 from toolrig.contract.calls import Contract
+from toolrig.contract.definitions import read_docstring
 from toolrig.contract.errors import error_from_json
-from toolrig.contract.names import read_docstring
 from toolrig.contract.results import BadResult
 
 T = TypeVar("T")

@@ -2,8 +2,8 @@
 
 import pytest
 
-from toolrig.testing.description import load
-from toolrig.testing.engine.results import CannotRun
+from toolrig.testing.config import load
+from toolrig.testing.results import CannotRun
 
 IN_THE_FILE = [
     ("sandboxed", "sandboxd", ":3: sandboxd: Unknown key 'sandboxd'. Did you mean 'sandboxed'?"),

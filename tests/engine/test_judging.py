@@ -7,7 +7,7 @@ from urllib.parse import quote, quote_plus
 
 import pytest
 
-from toolrig.testing.engine import escapes
+from toolrig.testing.secrets import find
 
 AUTHOR = 'author = {"name": "Ann", "home": "Zürich"}'
 UNKNOWN = 'raise Refused(f"Unknown tool: {name}")'
@@ -35,13 +35,13 @@ def in_base64(text):
     ],
 )
 def test_hidden_text_is_found_in_any_escaping(escape):
-    assert escapes.find(SECRET, json.dumps({"debug": escape(SECRET)}))
-    assert not escapes.find(SECRET, json.dumps({"debug": escape(SECRET.replace("AG", "KG"))}))
+    assert find(SECRET, json.dumps({"debug": escape(SECRET)}))
+    assert not find(SECRET, json.dumps({"debug": escape(SECRET.replace("AG", "KG"))}))
 
 
 def test_in_other_capitals_only_a_whole_word_is_a_leak():
-    assert escapes.find("reno", "stock in Reno")
-    assert not escapes.find("reno", "Renovation")
+    assert find("reno", "stock in Reno")
+    assert not find("reno", "Renovation")
 
 
 def test_a_leak_check_with_no_control_warns(notes):

@@ -7,13 +7,12 @@ from xml.etree import ElementTree
 import pytest
 from rich.console import Console
 
-from toolrig.testing.description import load
-from toolrig.testing.engine.checks import Selection
-from toolrig.testing.engine.results import failed
+from toolrig.testing.config import load
 from toolrig.testing.engine.run import Run
-from toolrig.testing.engine.runner import in_order
-from toolrig.testing.engine.secrets import Secrets
+from toolrig.testing.engine.runner import Selection, in_order
 from toolrig.testing.reports.terminal import print_report
+from toolrig.testing.results import failed
+from toolrig.testing.secrets import Secrets
 
 WIDENED = "permission:add_note:reader"
 

@@ -4,10 +4,9 @@ from pathlib import Path
 import pytest
 
 from tests.engine.conftest import Project
-from toolrig.testing.engine.secrets import Secrets
 from toolrig.testing.models import Scripted, ToolCall, end_to_end, select
-from toolrig.testing.models.recording import Recording
-from toolrig.testing.models.sources import Recorder
+from toolrig.testing.models.recording import Recorder, Recording
+from toolrig.testing.secrets import Secrets
 
 FILE = "toolrig.toml"
 EXAMPLES = Path(__file__).parents[2] / "examples"

@@ -20,7 +20,7 @@ def test_atlas_passes_and_waives_only_the_model_rules(atlas):
 
 
 def test_atlas_without_its_second_delta_tools(atlas, monkeypatch):
-    monkeypatch.setattr("toolrig.testing.engine.plan.FAMILIES", ["example"])
+    monkeypatch.setattr("toolrig.testing.plan.FAMILIES", ["example"])
     ran = atlas.without("'Tulsa'", name="atlas/fakes/fixtures.sql").gate()
     dead = {id: message for id, message in gaps(ran).items() if "Dead branch" in message}
     tools = ("get_account", "list_orders", "list_tickets", "open_ticket")

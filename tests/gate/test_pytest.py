@@ -7,7 +7,7 @@ import pytest
 from tests.engine.conftest import HERE as ENGINE_TESTS
 from tests.engine.test_plugin import ONLY_OURS
 from tests.gate.conftest import EXAMPLES, FILE, Gated
-from toolrig.testing.gate.session import GateSession
+from toolrig.testing.plugin.gate_session import GateSession
 
 GATE = [*ONLY_OURS, "--toolrig-gate", "--import-mode=importlib"]
 

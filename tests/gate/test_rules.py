@@ -6,8 +6,8 @@ import pytest
 from pydantic import Field, TypeAdapter, create_model
 
 from tests.gate.conftest import FILE, gaps
-from toolrig.testing.gate.lists import may_be_empty
-from toolrig.testing.gate.rules import RULES
+from toolrig.testing.config.waivers import RULES
+from toolrig.testing.families.compare import may_be_empty
 
 
 def test_the_whole_project_meets_every_rule(desk):

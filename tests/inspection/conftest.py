@@ -8,9 +8,9 @@ from click.testing import CliRunner
 from tests.engine.conftest import Outcome
 from toolrig.cli.main import main
 from toolrig.testing import AsyncRig
-from toolrig.testing.engine.results import Status
+from toolrig.testing.inspection.connection import CallerCredential, Server
 from toolrig.testing.inspection.inspector import Scope, inspect
-from toolrig.testing.inspection.server import Credential, Server
+from toolrig.testing.results import Status
 
 PLAIN = Path(__file__).with_name("plain_server.py")
 
@@ -22,7 +22,9 @@ def on_stdio(*faults):
 async def inspected(target, token=None, timeout=10, **scope):
     """Results by their ids."""
     async with AsyncRig(target) as rig:
-        found = await inspect(Server(rig, timeout), {"caller": Credential(token)}, Scope(**scope))
+        found = await inspect(
+            Server(rig, timeout), {"caller": CallerCredential(token)}, Scope(**scope)
+        )
     return {each.id: each for each in found.results}
 
 

@@ -5,7 +5,9 @@ import pytest
 from tests.inspection.conftest import faults, inspected, on_stdio
 from tests.inspection.plain_server import TOKEN, Plain
 from tests.inspection.requirements import case
-from toolrig.testing.inspection import authentication, listings, protocol, usability, validity
+from toolrig.testing.inspection import authentication, usability, validity
+from toolrig.testing.inspection import connection as listings
+from toolrig.testing.inspection.protocol.examination import PROTOCOL_RULES
 
 
 async def test_a_sound_server_passes_every_rule_on_one_transport_or_the_other():
@@ -13,7 +15,7 @@ async def test_a_sound_server_passes_every_rule_on_one_transport_or_the_other():
     over_stdio = await inspected(on_stdio("guarded"), TOKEN)
 
     assert {each.status for each in [*over_http.values(), *over_stdio.values()]} == {"passed"}
-    rules = [*protocol.PROBES, *validity.RULES, *usability.RULES, *authentication.RULES]
+    rules = [*PROTOCOL_RULES, *validity.RULES, *usability.RULES, *authentication.RULES]
     assert {each.id for each in rules} <= {*over_http, *over_stdio}
     assert over_stdio["protocol:ids"].facts["revisions"] == [
         "2026-07-28",
@@ -93,7 +95,7 @@ async def test_over_stdio(rule, fault, status, evidence):
     [case("protocol:exit", "lingers", "warned"), case("protocol:ids", "ids_as_text", "failed")],
 )
 async def test_faults_that_must_be_waited_for(rule, fault, status, monkeypatch):
-    monkeypatch.setattr("toolrig.client.mcp.watched.GRACE_SECONDS", 0.01)
+    monkeypatch.setattr("toolrig.client.mcp.stdio.GRACE_SECONDS", 0.01)
     results = await inspected(on_stdio(fault), timeout=2, thorough=False)
     assert faults(results) == {rule: status}
 

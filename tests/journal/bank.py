@@ -5,10 +5,10 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 
 from toolrig import ActionError, App, Caller, Context, DidNotHappen, anyone, bearer
-from toolrig.journal.location import THROWAWAY
-from toolrig.journal.page import Step
+from toolrig.common.environment import THROWAWAY
+from toolrig.journal.entries import Operation
 from toolrig.runtime.messages import Request
-from toolrig.testing.clock import MovableClock
+from toolrig.testing.rig.clock import MovableClock
 
 SETTLE_AFTER, DEADLINE, LEASE, DAY = 30, 60, 10, 86_400
 
@@ -118,7 +118,7 @@ class Teller:
         await self.build.writes.ledger.wait_until_open()
         task = asyncio.create_task(self.pay(key))
         await self.clock.advance(0)
-        await self.build.writes.ledger.journal.apply(Step(lambda page: None, slot="0"))
+        await self.build.writes.ledger.journal.apply(Operation(lambda page: None, slot="0"))
         return task
 
     async def stalled(self, steps, key, amount=5, **options):

@@ -7,9 +7,9 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 from toolrig import App, Context, DidNotHappen, NotFound, anyone
+from toolrig.common.environment import THROWAWAY
 from toolrig.contract.clock import Clock
 from toolrig.journal.entries import CommitInDoubt, JournalError
-from toolrig.journal.location import THROWAWAY
 from toolrig.journal.store import Store
 
 LATE = 20  # seconds that a slow request takes to land; less than settle_after
@@ -129,7 +129,7 @@ class World(Clock):
         """Nothing more that the process does reaches the journal or the upstream."""
         writes = self.builds[process].writes
         writes.ledger.journal.closed = True
-        for task in writes._running:
+        for task in writes._tasks:
             task.cancel()
         self._start(process)
 

@@ -3,10 +3,18 @@
 import pytest
 
 from tests.journal import test_state_machine
-from toolrig.journal import transitions
-from toolrig.journal.admission import Applicant
-from toolrig.journal.entries import Answer, Intent
-from toolrig.journal.page import Page
+from toolrig.journal.entries import (
+    Applicant,
+    Intent,
+    Page,
+    StoredOutcome,
+    conclude,
+    deliver,
+    doubt,
+    finish,
+    release,
+    renew,
+)
 
 INTENT = Intent.of("bank", "pay", "ann", "k", 5)
 
@@ -70,18 +78,18 @@ def test_a_claim_applied_twice_is_not_its_own_obstacle():
 def test_an_earlier_attempt_cannot_speak_for_a_later_one():
     page = Page(0, [])
     first = claim(page, "first")
-    transitions.conclude(page, first, None, keep=100)
+    conclude(page, first, None, keep=100)
     second = claim(page, "second")
-    transitions.conclude(page, first, None, keep=100)
-    transitions.release(page, INTENT.slot, "first", keep=100)
-    transitions.doubt(page, INTENT.slot, "first")
-    transitions.deliver(page, INTENT.slot, "first", "lost")
-    assert transitions.finish(page, INTENT.slot, "first", Answer(b"1"), keep=100) == second
+    conclude(page, first, None, keep=100)
+    release(page, INTENT.slot, "first", keep=100)
+    doubt(page, INTENT.slot, "first")
+    deliver(page, INTENT.slot, "first", "lost")
+    assert finish(page, INTENT.slot, "first", StoredOutcome(b"1"), keep=100) == second
 
 
 def test_an_attempt_that_shows_life_during_reconcile_keeps_its_key():
     page = Page(0, [])
     seen = claim(page, "first")
     page.now = 50
-    transitions.renew(page, INTENT.slot, "first", lease=10)
-    assert transitions.conclude(page, seen, None, keep=100).state == "running"
+    renew(page, INTENT.slot, "first", lease=10)
+    assert conclude(page, seen, None, keep=100).state == "running"

@@ -16,8 +16,8 @@ from hypothesis.stateful import (
 )
 
 from tests.journal.simulation import FAULTS, World, app_with
-from toolrig.journal import transitions
-from toolrig.journal.admission import Applicant
+from toolrig.journal import entries as transitions
+from toolrig.journal.entries import Applicant
 from toolrig.runtime.messages import Request
 
 SETTINGS = settings(

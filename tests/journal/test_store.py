@@ -15,12 +15,18 @@ from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
 from toolrig.contract.clock import Clock
-from toolrig.journal import migrations, tables, transitions
-from toolrig.journal.admission import Applicant
-from toolrig.journal.entries import Answer, CommitInDoubt, Entry, Intent, JournalError
-from toolrig.journal.journal import EXPIRED_PER_COMMIT, Journal
-from toolrig.journal.location import journal_url
-from toolrig.journal.page import Step
+from toolrig.journal import migrations, tables
+from toolrig.journal.entries import (
+    Applicant,
+    CommitInDoubt,
+    Entry,
+    Intent,
+    JournalError,
+    Operation,
+    StoredOutcome,
+    finish,
+)
+from toolrig.journal.journal import EXPIRED_PER_COMMIT, Journal, journal_url
 from toolrig.journal.store import Store
 
 DAY = 86_400
@@ -33,7 +39,7 @@ def opened(url, clock=None):
 def claiming(key, *, attempt="first", caller="ann"):
     intent = Intent.of("shop", "pay", caller, key, {"for": key})
     rule = partial(Applicant(intent, alive=()).claim, attempt=attempt, call="{}", lease=10)
-    return Step(rule, intent.slot, intent.fingerprint)
+    return Operation(rule, intent.slot, intent.fingerprint)
 
 
 def claim(journal, key, **options):
@@ -43,7 +49,7 @@ def claim(journal, key, **options):
 async def settle(journal, key):
     slot = (await claim(journal, key)).slot
     await journal.apply(
-        Step(lambda page: transitions.finish(page, slot, "first", Answer(b"1"), DAY), slot)
+        Operation(lambda page: finish(page, slot, "first", StoredOutcome(b"1"), DAY), slot)
     )
 
 

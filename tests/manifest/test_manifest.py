@@ -1,7 +1,7 @@
 import pytest
 
 from toolrig.testing import KnownFailure, Manifest, Requirement
-from toolrig.testing.manifest.requirements import ManifestError
+from toolrig.testing.requirements import ManifestError
 
 MANIFEST = """
 from toolrig.testing import KnownFailure, Manifest, Requirement

@@ -4,8 +4,7 @@ import pytest
 
 from atlas.contracts import ApplyCredit, CheckInventory, GetAccount, OpenTicket, SendQuote
 from tests.models.conftest import ATLAS
-from toolrig.testing.description import load
-from toolrig.testing.engine.results import CannotRun
+from toolrig.testing.config import load
 from toolrig.testing.models import (
     EndToEndCase,
     FaultEntry,
@@ -14,6 +13,7 @@ from toolrig.testing.models import (
     ToolCall,
     end_to_end,
 )
+from toolrig.testing.results import CannotRun
 
 QUOTE = SendQuote(account="4471", sku="SKU-4411", quantity=200)
 VAGUE = SendQuote(account="Henderson", sku="SKU-4411", quantity=200)

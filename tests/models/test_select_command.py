@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from tests.models.standins import KEY, MODELS, Fails, Says, calls
-from toolrig.testing.engine.results import CannotRun
 from toolrig.testing.models import Scripted, SelectionCase, select
+from toolrig.testing.results import CannotRun
 
 MODEL = MODELS["openai-chat"]
 CASES = """

@@ -9,8 +9,8 @@ from pydantic import BaseModel, ValidationError
 from toolrig import App, Context, Read, Write, anyone
 from toolrig.client import Tool
 from toolrig.testing import Rig
-from toolrig.testing.engine.results import CannotRun
 from toolrig.testing.models import Scripted, SelectionCase, ToolCall, select
+from toolrig.testing.results import CannotRun
 
 
 class Address(BaseModel):

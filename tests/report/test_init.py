@@ -13,11 +13,11 @@ from tests.client.serving import on_a_port
 from tests.report.conftest import READS, serve, toolrig
 from toolrig import App, Caller, bearer, roles
 from toolrig.client import Tool
-from toolrig.runtime.portal import Portal
-from toolrig.testing.description import load
-from toolrig.testing.drafts.samples import Sampler
-from toolrig.testing.drafts.tools import tool_tables
-from toolrig.testing.engine.secrets import Secrets
+from toolrig.common.loops import Portal
+from toolrig.testing.config import load
+from toolrig.testing.engine.samples import Sampler
+from toolrig.testing.init import tool_tables
+from toolrig.testing.secrets import Secrets
 
 COMMAND = ["--", sys.executable, "server.py"]
 TOKEN = "s3cret-of-the-clerk"

@@ -7,10 +7,9 @@ from markdown_it import MarkdownIt
 
 from tests.browser import browser, chromium  # noqa: F401
 from tests.report.conftest import READS, serve, toolrig
-from toolrig.testing.engine.results import Event, Result, Status
-from toolrig.testing.reports.html import as_html
-from toolrig.testing.reports.markdown import as_markdown
-from toolrig.testing.reports.report import Part, Report
+from toolrig.testing.reports.pages import as_html, as_markdown
+from toolrig.testing.reports.report import RunReport, ServerResults
+from toolrig.testing.results import Event, Result, Status
 from toolrig.testing.sandbox import FAULTS
 
 # ruff: noqa: F811
@@ -157,7 +156,7 @@ def five_hundred_tools(broken):
         for caller in ("clerk", "manager", "anonymous"):
             results.append(result("permission", tool, caller, caller=caller, expected="allow"))
         results += [result("fault", tool, each, fault=each, rule="doubled") for each in FAULTS]
-    return Report("many", [Part(results)], 1.0)
+    return RunReport("many", [ServerResults(results)], 1.0)
 
 
 def test_among_500_tools_the_broken_one_stands_out_and_none_is_lost(browser, tmp_path):

@@ -10,9 +10,9 @@ from tests.models.conftest import provider, shop  # noqa: F401
 from tests.models.standins import MODELS, calls
 from tests.models.test_select_command import CASES
 from tests.report.conftest import READS, serve, toolrig
-from toolrig.testing.engine.results import Result, Status
-from toolrig.testing.reports.markdown import as_markdown
-from toolrig.testing.reports.report import Part, Report
+from toolrig.testing.reports.pages import as_markdown
+from toolrig.testing.reports.report import RunReport, ServerResults
+from toolrig.testing.results import Result, Status
 
 FILE = """
 command = ["{python}", "-S", "server.py"]
@@ -82,7 +82,7 @@ def test_a_wide_matrix_lists_what_was_chosen_instead():
         facts = {"expected": f"t{number}", "runs": [run], "source": "scripted", "model": None}
         return Result(Status.PASSED, "", facts=facts, id=f"selection:{number}")
 
-    summary = as_markdown(Report("", [Part([case(each) for each in range(40)])], 0))
+    summary = as_markdown(RunReport("", [ServerResults([case(each) for each in range(40)])], 0))
     assert "| `t0` |  | **✗ t1 (1)** |" in summary and "a script, not a model" in summary
 
 

@@ -1,8 +1,8 @@
 from rich.console import Console
 
-from toolrig.testing.engine.results import Event, failed
-from toolrig.testing.reports.details import plain_details
+from toolrig.testing.details import plain_details
 from toolrig.testing.reports.terminal import print_report
+from toolrig.testing.results import Event, failed
 
 
 def test_one_cause_on_every_surface_is_told_briefly_and_the_gate_comes_last():

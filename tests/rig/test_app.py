@@ -125,7 +125,7 @@ async def test_the_clock_brings_a_deadline():
 
 @pytest.mark.parametrize("waits", [True, False])
 async def test_a_write_whose_caller_left_is_waited_for_or_hurried_on_close(waits, monkeypatch):
-    monkeypatch.setattr("toolrig.testing.targets.app._GRACE_SECONDS", 0.01)
+    monkeypatch.setattr("toolrig.testing.rig.app._GRACE_SECONDS", 0.01)
     app, done = App("slow"), []
 
     @app.write(allow=anyone, deadline=3600)

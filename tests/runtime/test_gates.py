@@ -22,10 +22,10 @@ from toolrig import (
     Unavailable,
     signed_in,
 )
-from toolrig.gates.rate_limits import MemoryCounter
+from toolrig.runtime.gates import MemoryCounter
 from toolrig.runtime.messages import Request
 from toolrig.testing import Rig
-from toolrig.testing.clock import MovableClock
+from toolrig.testing.rig.clock import MovableClock
 
 PAYMENT = {"account": "Acme", "amount": 5}
 

@@ -8,8 +8,8 @@ from starlette.routing import Route
 
 from tests.sandbox.ledger import ledger
 from toolrig.cli.main import main
+from toolrig.testing.config.shapes import differences
 from toolrig.testing.sandbox import Credential, Sandbox, Upstream
-from toolrig.testing.sandbox.shapes import differences
 
 FILE = """
 target = "never.imported:app"

@@ -14,7 +14,7 @@ from starlette.applications import Starlette
 
 from tests.sandbox.ledger import ledger
 from toolrig.testing.sandbox import Credential, Sandbox, SandboxError, Upstream
-from toolrig.testing.sandbox.outside import own_traffic
+from toolrig.testing.sandbox.in_process import own_traffic
 
 ROWS = "https://ledger.test/rows"
 LIBRARIES = pytest.mark.parametrize("library", [httpx, httpx2, requests])

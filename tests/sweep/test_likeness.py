@@ -1,6 +1,6 @@
 import pytest
 
-from toolrig.testing.sweep.likeness import differing_fields
+from toolrig.testing.families.compare import differing_fields
 
 
 @pytest.mark.parametrize(

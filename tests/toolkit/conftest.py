@@ -1,7 +1,7 @@
 import pytest
 
 from tests.toolkit import pets
-from toolrig.journal.location import THROWAWAY
+from toolrig.common.environment import THROWAWAY
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 from fastmcp import FastMCP
 
 from tests.toolkit import pets
-from toolrig.journal.location import THROWAWAY
+from toolrig.common.environment import THROWAWAY
 from toolrig.surfaces.mcp.fastmcp import add_to_fastmcp
 
 

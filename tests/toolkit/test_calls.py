@@ -6,8 +6,8 @@ import pytest
 
 from tests.toolkit.pets import CALLERS, PNG, Asleep
 from toolrig import App, Caller, DefinitionError, DidNotHappen, Unauthenticated, anyone, roles
+from toolrig.common.environment import THROWAWAY
 from toolrig.contract.errors import error_from_json
-from toolrig.journal.location import THROWAWAY
 from toolrig.surfaces.toolkit import AsyncToolkit, Toolkit, messages_for
 from toolrig.wire.mcp import REPLAY_NOTE
 

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 
 from tests.models.standins import KEY, Says, StandIn
 from tests.toolkit.pets import PNG
-from toolrig.journal.location import THROWAWAY
+from toolrig.common.environment import THROWAWAY
 from toolrig.surfaces.toolkit import Toolkit, messages_for
 
 ASKED = [{"role": "user", "content": "Feed them, and show me one."}]

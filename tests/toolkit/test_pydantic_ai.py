@@ -17,7 +17,7 @@ from pydantic_ai import (
 from pydantic_ai.models.function import FunctionModel
 
 from tests.toolkit.pets import PNG
-from toolrig.journal.location import THROWAWAY
+from toolrig.common.environment import THROWAWAY
 from toolrig.surfaces.toolkit.pydantic_ai import ActionToolset
 
 

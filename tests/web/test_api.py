@@ -6,8 +6,8 @@ import pytest
 
 from tests.web.shop import shop
 from toolrig import Limits
+from toolrig.surfaces import exchange
 from toolrig.surfaces.asgi import routes
-from toolrig.surfaces.web import exchange
 from toolrig.testing import Rig
 
 JSON = {"content-type": "application/json"}

@@ -12,8 +12,8 @@ from starlette.testclient import TestClient
 
 from tests.web.shop import Order, shop
 from toolrig import DefinitionError, NotFound
+from toolrig.surfaces import exchange
 from toolrig.surfaces.asgi import routes
-from toolrig.surfaces.web import exchange
 from toolrig.testing import Rig
 
 VIAS = ["mcp", "http", "rpc", "websocket"]

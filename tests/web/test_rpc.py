@@ -9,7 +9,7 @@ import pytest
 from tests.web.shop import shop
 from toolrig import Limits
 from toolrig.client.asgi import AsgiServer
-from toolrig.client.web.sockets import SocketRefused, open_socket
+from toolrig.client.sockets import SocketRefused, open_in_memory
 from toolrig.surfaces.asgi import routes
 from toolrig.testing import Rig
 
@@ -41,7 +41,7 @@ class Line:
 
 @asynccontextmanager
 async def line_to(rig, path="/rpc", **headers):
-    socket = await open_socket(AsgiServer(routes(rig.build)), path, list(headers.items()))
+    socket = await open_in_memory(AsgiServer(routes(rig.build)), path, list(headers.items()))
     try:
         yield Line(socket)
     finally:

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from toolrig.contract.imports import ImportFailed, import_object
-from toolrig.contract.mistakes import DefinitionError
+from toolrig.common.imports import ImportFailed, import_object
+from toolrig.contract.definitions import DefinitionError
 
 if TYPE_CHECKING:
-    from toolrig.runtime.app import App
+    from toolrig.app import App
 
 
 class CannotStart(click.ClickException):
@@ -28,7 +28,7 @@ def mistakes_exit_2() -> Iterator[None]:
 
 def load_app(target: str) -> "App[Any]":
     """The App that `module:name` is, or makes."""
-    from toolrig.runtime.app import App
+    from toolrig.app import App
 
     found = import_object(target, Path.cwd())
     if callable(found):

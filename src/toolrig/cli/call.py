@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from toolrig.cli.apps import CannotStart, load_app, mistakes_exit_2
-from toolrig.contract.names import TOKEN_VARIABLE
+from toolrig.common.environment import TOKEN_VARIABLE
 
 if TYPE_CHECKING:
+    from toolrig.app import App
     from toolrig.client import Client
-    from toolrig.runtime.app import App
 
 
 def command_line(
@@ -28,9 +28,9 @@ def command_line(
     The target is an App, the base URL of a served one, or a client, such as a Rig's. `deadline` is
     how many seconds to wait for a server.
     """
-    from toolrig.runtime.app import App
-    from toolrig.surfaces.cli.backends import Local
-    from toolrig.surfaces.cli.group import ActionGroup
+    from toolrig.app import App
+    from toolrig.surfaces.shell.backends import Local
+    from toolrig.surfaces.shell.command import ActionGroup
 
     if isinstance(target, App):
         backend = partial(Local, target, target.exposing(actions))
@@ -63,7 +63,7 @@ def command(ctx: click.Context, target: str, args: tuple[str, ...], deadline: fl
       toolrig call shop:app find-pet --help  show one's flags
       toolrig call shop:app find-pet --pet-name Rex
     """
-    from toolrig.surfaces.cli.terminal import reserved_stdout
+    from toolrig.surfaces.shell.terminal import reserved_stdout
 
     with mistakes_exit_2():
         if "://" in target:

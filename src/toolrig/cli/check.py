@@ -8,11 +8,11 @@ from rich.text import Text
 
 from toolrig.cli.reporting import OUTPUT_FILE, Reporter, reported
 from toolrig.cli.subjects import NamesAServer, named_subject, subject_options, visit
-from toolrig.testing.engine.results import CannotRun, any_failed
-from toolrig.testing.engine.secrets import Secrets
 from toolrig.testing.inspection.inspector import Inspection, Scope, inspect
 from toolrig.testing.inspection.portability import PROVIDERS
 from toolrig.testing.inspection.snapshots import Snapshot
+from toolrig.testing.results import CannotRun, any_failed
+from toolrig.testing.secrets import Secrets
 
 
 @click.command("check", cls=NamesAServer)

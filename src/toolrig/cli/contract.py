@@ -6,11 +6,10 @@ from pathlib import Path
 import click
 
 from toolrig.cli.reporting import Reporter, reported
-from toolrig.testing.contracts import Side, contract_checks
-from toolrig.testing.description import load
-from toolrig.testing.engine.modules import ProjectModules
-from toolrig.testing.engine.results import CannotRun, Status
-from toolrig.testing.engine.surroundings import quiet
+from toolrig.testing.config import load
+from toolrig.testing.engine.setup import ProjectModules, quiet
+from toolrig.testing.families.contract import Side, contract_checks
+from toolrig.testing.results import CannotRun, Status
 
 
 @click.command("contract")
@@ -28,15 +27,15 @@ def command(path: Path, side: Side | None, reporter: Reporter) -> None:
     PATH is a TOML file, or a folder with a toolrig.toml. Exits 0 if no case failed, 1 if one
     did, and 2 if none could run.
     """
-    description = load(path, needs_tokens=False)
-    reporter.secrets.add(*description.secrets())
-    checks = list(contract_checks(description, side))
+    config = load(path, needs_tokens=False)
+    reporter.secrets.add(*config.secrets())
+    checks = list(contract_checks(config, side))
     if not checks:
         raise CannotRun("The file has no contract cases. Add [[upstreams.NAME.contract]] tables.")
     rerun = ["toolrig", "contract", *([str(path)] if path != Path() else [])]
-    with ProjectModules(description).active(), quiet():
-        known = description.known_failures
+    with ProjectModules(config).active(), quiet():
+        known = config.known_failures
         results = asyncio.run(reporter.run(checks, rerun=rerun, known_failures=known))
     if all(result.status is Status.SKIPPED for result in results):
         raise CannotRun(f"No case could run. {results[0].message}")
-    reporter.finish(results, title=f"toolrig contract: {', '.join(description.upstreams)}")
+    reporter.finish(results, title=f"toolrig contract: {', '.join(config.upstreams)}")

@@ -8,17 +8,16 @@ import click
 from toolrig.cli.reporting import Reporter
 from toolrig.cli.subjects import NamesAServer, named_subject, subject_options, visit
 from toolrig.client import Tool
-from toolrig.contract.names import TOKEN_VARIABLE
-from toolrig.runtime.listings import entry
-from toolrig.testing.description import Description
-from toolrig.testing.description.loading import FILE_NAME
-from toolrig.testing.drafts.heading import Heading
-from toolrig.testing.drafts.tools import tool_tables
-from toolrig.testing.engine.results import CannotRun
-from toolrig.testing.engine.secrets import Secrets
+from toolrig.common.environment import TOKEN_VARIABLE
+from toolrig.runtime.actions import entry
+from toolrig.testing.config import Config
+from toolrig.testing.config.loading import FILE_NAME
+from toolrig.testing.init import Heading, tool_tables
+from toolrig.testing.inspection.connection import Server
 from toolrig.testing.inspection.inspector import list_tools
-from toolrig.testing.inspection.server import Server
 from toolrig.testing.inspection.subjects import Subject
+from toolrig.testing.results import CannotRun
+from toolrig.testing.secrets import Secrets
 
 EXISTS = f"{FILE_NAME} exists already, and was left alone. `toolrig init` prints what it lacks."
 
@@ -41,11 +40,11 @@ def command(path: str | None, token_env: str | None, timeout: float, **_: object
     try:
         subject = named_subject(click.get_current_context())
         secrets.add(*subject.secrets())
-        if file.exists() and not isinstance(subject.target, Description):
+        if file.exists() and not isinstance(subject.target, Config):
             raise CannotRun(EXISTS)
         with reporter.progress("Listing"):
             tools, gaps = visit(subject, path, timeout, partial(_list, subject))
-        if isinstance(subject.target, Description):
+        if isinstance(subject.target, Config):
             notes = _print_what_it_lacks(subject.target, tools, secrets)
         else:
             heading = Heading(subject, path, token_env or TOKEN_VARIABLE, secrets)
@@ -60,7 +59,7 @@ def command(path: str | None, token_env: str | None, timeout: float, **_: object
     for gap in gaps:
         click.echo(secrets.clean(f"Some tools may be missing. {gap}"), err=True)
     for note in notes:
-        click.echo(secrets.clean(note), err=isinstance(subject.target, Description))
+        click.echo(secrets.clean(note), err=isinstance(subject.target, Config))
 
 
 async def _list(subject: Subject, server: Server) -> tuple[list[Tool], list[str]]:
@@ -83,8 +82,8 @@ def _create(file: Path, text: str) -> None:
         raise CannotRun(f"{file} could not be written: {error.strerror}.") from error
 
 
-def _print_what_it_lacks(described: Description, tools: list[Tool], secrets: Secrets) -> list[str]:
-    lacking = [each for each in tools if each.name not in described.tools]
+def _print_what_it_lacks(config: Config, tools: list[Tool], secrets: Secrets) -> list[str]:
+    lacking = [each for each in tools if each.name not in config.tools]
     if not lacking:
         return ["The file has every tool that the server lists."]
     click.echo(f"\n{tool_tables(lacking, secrets)}", nl=False)

@@ -14,10 +14,11 @@ import click
 from toolrig.cli.apps import CannotStart, load_app, mistakes_exit_2
 from toolrig.contract.clock import Clock
 from toolrig.journal.entries import Entry, JournalError
-from toolrig.journal.location import journal_url
+from toolrig.journal.journal import journal_url
 
 if TYPE_CHECKING:
     from toolrig.journal.store import Store
+
 
 _VERDICTS = {
     "happened": "happened",
@@ -112,7 +113,7 @@ def settle(
     did_not_happen: bool,
 ) -> None:
     """Say what became of an unknown write of the App at TARGET. ENTRY is its id, or its key."""
-    from toolrig.runtime.writes.settling import CannotSettle, as_failure, as_result, settlement
+    from toolrig.runtime.writes.reconciling import CannotSettle, as_failure, as_result, settlement
 
     if (result is not None) + (failed is not None) + did_not_happen != 1:
         raise click.UsageError("Give one of --result, --failed and --did-not-happen.")
@@ -172,7 +173,7 @@ def _time(seconds: float) -> str:
 
 
 def _print_table(rows: Sequence[Sequence[str | None]]) -> None:
-    from toolrig.testing.engine.secrets import shortened
+    from toolrig.testing.secrets import shortened
 
     # `repr` keeps a caller's text on its own line, and from driving the terminal.
     cells = [[repr(shortened(cell or "-", 100))[1:-1] for cell in row] for row in rows]

@@ -10,15 +10,13 @@ from typing import Any
 import click
 
 from toolrig.cli.reporting import Reporter, reported
-from toolrig.testing.description import load
-from toolrig.testing.engine.modules import ProjectModules
-from toolrig.testing.engine.results import CannotRun, Result, Status
+from toolrig.testing.config import load
 from toolrig.testing.engine.run import Run
-from toolrig.testing.engine.surroundings import quiet
+from toolrig.testing.engine.setup import ProjectModules, quiet
+from toolrig.testing.models.grading import confusion
 from toolrig.testing.models.layers import Layer
 from toolrig.testing.models.model import Model
-from toolrig.testing.models.scores import confusion
-from toolrig.testing.models.sources import (
+from toolrig.testing.models.recording import (
     BUDGET,
     CONCURRENCY,
     Choice,
@@ -26,7 +24,8 @@ from toolrig.testing.models.sources import (
     open_model,
     recording_beside,
 )
-from toolrig.testing.models.tables import confusion_table, scores_table
+from toolrig.testing.reports.model_tables import confusion_table, scores_table
+from toolrig.testing.results import CannotRun, Result, Status
 
 COUNT = click.IntRange(1)
 FILE = click.Path(dir_okay=False, path_type=Path)
@@ -71,8 +70,8 @@ def run_layer(
         raise click.UsageError("Give --model or --replay, not both.")
     if chosen["only_stale"] and not chosen["model"]:
         raise click.UsageError("--only-stale needs --model.")
-    description = layer.prepared(load(path), runs)
-    file = recording.absolute() if recording else recording_beside(description, layer.name)
+    config = layer.prepared(load(path), runs)
+    file = recording.absolute() if recording else recording_beside(config, layer.name)
     choice = Choice(recording=file, **chosen)
     title = f"toolrig {click.get_current_context().info_name}"
     rerun = [*title.split(), *([str(path)] if path != Path() else [])]
@@ -81,19 +80,19 @@ def run_layer(
     rerun += ["--allow-writes"] if allow_writes else []
 
     async def run_checks() -> tuple[list[Result], Model]:
-        run = Run(description, allow_writes=allow_writes)
+        run = Run(config, allow_writes=allow_writes)
         reporter.secrets = run.secrets
         async with AsyncExitStack() as stack:
             with reporter.progress("Starting"):
-                opening = open_model(choice, description.model.settings, run.secrets)
+                opening = open_model(choice, config.model.settings, run.secrets)
                 model = await stack.enter_async_context(opening)
                 await stack.enter_async_context(run)
-                checks = await layer.checks(run, model, description.source)
+                checks = await layer.checks(run, model, config.source)
             results = await reporter.run(
                 checks,
                 rerun=rerun,
                 workers=run.workers if layer.executes else choice.concurrency,
-                known_failures=description.known_failures,
+                known_failures=config.known_failures,
             )
             # A file that was named may hold other cases' answers too.
             whole = not (reporter.selection.filters or runs or recording)
@@ -101,7 +100,7 @@ def run_layer(
                 model.recording.forget_unused(model.name)
         return results, model
 
-    with ProjectModules(description).active(), quiet():
+    with ProjectModules(config).active(), quiet():
         results, model = asyncio.run(run_checks())
     scores, matrix = layer.scores(results), confusion(results)
     sections = [scores_table(scores, model), *confusion_table(matrix, reporter.console.width)]

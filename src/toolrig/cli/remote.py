@@ -5,8 +5,9 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
-from toolrig.client import AsyncClient, Client, NoAnswer, Question, Reply, Tool, codec
+from toolrig.client import AsyncClient, Client, NoAnswer, Question, Reply, Tool
 from toolrig.client.web import transport_at
+from toolrig.common.json import dump_json, load_json
 from toolrig.contract.errors import (
     ActionError,
     NotFound,
@@ -16,12 +17,12 @@ from toolrig.contract.errors import (
     error_from_json,
 )
 from toolrig.runtime.messages import Credential, Outcome, Request
-from toolrig.surfaces.cli.backends import Ask, Backend, Listed
+from toolrig.surfaces.shell.backends import Ask, Listed, ShellBackend
 
 _SHORTEST_SECRET = 8
 
 
-class Remote(Backend):
+class Remote(ShellBackend):
     """A URL is reached over the HTTP surface. A client is borrowed, and keeps its own settings."""
 
     def __init__(
@@ -68,7 +69,7 @@ class Remote(Backend):
                 raise Unavailable(why) from None
             raise OutcomeUnknown(f"{why} {OutcomeUnknown()}", key=request.key) from None
         error = reply.error and _redacted(reply.error, request.credential)
-        json = codec.dump(error.to_json() if error else reply.value)
+        json = dump_json(error.to_json() if error else reply.value)
         return Outcome(json, error, replayed=reply.replayed)
 
     async def aclose(self) -> None:
@@ -89,7 +90,7 @@ def _redacted(error: ActionError, token: Credential) -> ActionError:
     """A proxy's error page may quote the request's headers."""
     if not isinstance(token, str) or len(token) < _SHORTEST_SECRET:
         return error
-    json, secret = codec.dump(error.to_json()), codec.dump(token)[1:-1]
+    json, secret = dump_json(error.to_json()), dump_json(token)[1:-1]
     if secret not in json:
         return error
-    return error_from_json(codec.load(json.replace(secret, b"[redacted]")), [type(error)])
+    return error_from_json(load_json(json.replace(secret, b"[redacted]")), [type(error)])

@@ -2,12 +2,15 @@
 
 import functools
 import io
+import signal
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import FrameType
 from typing import NoReturn, TextIO, TypeVar
 
 import click
@@ -16,22 +19,38 @@ from rich import progress
 from rich.console import Console, RenderableType
 from rich.text import Text
 
-from toolrig.cli.signals import ended_as_by_ctrl_c
-from toolrig.contract.printable import printable
-from toolrig.contract.suggestions import did_you_mean
-from toolrig.testing.engine.checks import Check, Selection
-from toolrig.testing.engine.results import CannotRun, Result, any_failed, failed
-from toolrig.testing.engine.runner import Runner, in_order
-from toolrig.testing.engine.secrets import Secrets
-from toolrig.testing.reports.files import (
+from toolrig.common.text import did_you_mean, printable
+from toolrig.testing.engine.runner import Check, Runner, Selection, in_order
+from toolrig.testing.reports.report import (
+    RunReport,
+    ServerResults,
     as_json,
     as_junit,
     is_json_report,
     refuse_as_report,
     write_report,
 )
-from toolrig.testing.reports.report import Part, Report
 from toolrig.testing.reports.terminal import print_report
+from toolrig.testing.results import CannotRun, Result, any_failed, failed
+from toolrig.testing.secrets import Secrets
+
+
+@contextmanager
+def ended_as_by_ctrl_c() -> Iterator[None]:
+    """On SIGTERM or SIGHUP, Python would skip the clean-up that ends the servers."""
+    with ExitStack() as undo:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGTERM, signal.SIGHUP):
+                if signal.getsignal(number) == signal.SIG_DFL:  # nohup ignores one on purpose.
+                    undo.callback(signal.signal, number, signal.signal(number, _interrupt))
+        yield
+
+
+def _interrupt(_: int, frame: FrameType | None) -> None:
+    # A shell's background job ignores SIGINT, so raising that signal might do nothing.
+    handler = signal.getsignal(signal.SIGINT)
+    (handler if callable(handler) else signal.default_int_handler)(signal.SIGINT, frame)
+
 
 Named = TypeVar("Named", Check, Result)
 OUTPUT_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
@@ -125,7 +144,7 @@ class Reporter:
         print_report(
             self.console, results, sections=sections, seconds=seconds, verbose=self.verbose
         )
-        self._write(title, Part(results, callers=callers), extra or {})
+        self._write(title, ServerResults(results, callers=callers), extra or {})
         raise click.exceptions.Exit(1 if any_failed(results) else 0)
 
     def give_up(self, reason: str) -> NoReturn:
@@ -137,10 +156,10 @@ class Reporter:
         if self.json_file and not is_json_report(self.json_file):
             self.json_file = None
         with suppress(CannotRun):
-            self._write("toolrig", Part([result]), {})
+            self._write("toolrig", ServerResults([result]), {})
         raise click.exceptions.Exit(2)
 
-    def _write(self, title: str, part: Part, extra: Mapping[str, JsonValue]) -> None:
+    def _write(self, title: str, part: ServerResults, extra: Mapping[str, JsonValue]) -> None:
         """Only once: what stops a run after it has reported does not replace the report."""
         if self._written:
             return
@@ -149,9 +168,13 @@ class Reporter:
             write_report(self.json_file, as_json(part.results, self.secrets.clean_fields(extra)))
         if self.junit_file:
             write_report(self.junit_file, as_junit(part.results, title))
-        report = Report(title, [part], time.perf_counter() - self.started, self.selection.filters)
-        for file, text in report.files(self.html_file, self.markdown_file):
-            write_report(file, text)
+        report = RunReport(
+            title, [part], time.perf_counter() - self.started, self.selection.filters
+        )
+        if self.html_file or self.markdown_file:
+            from toolrig.testing.reports.pages import write_pages
+
+            write_pages(report, self.html_file, self.markdown_file)
 
     def _selected(self, candidates: Sequence[Named]) -> list[Named]:
         selected = [

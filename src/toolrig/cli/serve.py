@@ -11,8 +11,9 @@ import click
 from toolrig.cli.apps import load_app, mistakes_exit_2
 
 if TYPE_CHECKING:
-    from toolrig.runtime.app import App
+    from toolrig.app import App
     from toolrig.surfaces.asgi import AsgiApp
+
 
 # Workers are new processes, so this is how they learn what to serve.
 _WORKER_SETTINGS = "TOOLRIG_SERVING"
@@ -49,8 +50,7 @@ def command(
 def _serve_stdio(target: str, log_calls: bool) -> None:
     import asyncio
 
-    from toolrig.surfaces.mcp.pipes import Pipes
-    from toolrig.surfaces.mcp.stdio import serve_stdio
+    from toolrig.surfaces.mcp.stdio import Pipes, serve_stdio
 
     pipes = Pipes()
     app = _take_over_process(target, log_calls)

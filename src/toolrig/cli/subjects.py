@@ -6,12 +6,12 @@ from typing import TypeVar
 
 import click
 
-from toolrig.cli.signals import ended_as_by_ctrl_c
-from toolrig.contract.imports import ImportFailed
-from toolrig.testing.engine.results import CannotRun
-from toolrig.testing.engine.surroundings import quiet
-from toolrig.testing.inspection.server import TIMEOUT, Server
+from toolrig.cli.reporting import ended_as_by_ctrl_c
+from toolrig.common.imports import ImportFailed
+from toolrig.testing.engine.setup import quiet
+from toolrig.testing.inspection.connection import TIMEOUT, Server
 from toolrig.testing.inspection.subjects import Subject, subject_of
+from toolrig.testing.results import CannotRun
 
 Found = TypeVar("Found")
 OPTIONS = [

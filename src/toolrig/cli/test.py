@@ -6,16 +6,14 @@ from pathlib import Path
 import click
 
 from toolrig.cli.reporting import Reporter, reported
-from toolrig.runtime.portal import Portal
-from toolrig.testing.description import load
-from toolrig.testing.engine.modules import ProjectModules
-from toolrig.testing.engine.plan import plan
-from toolrig.testing.engine.results import Result
+from toolrig.common.loops import Portal
+from toolrig.testing.config import load
 from toolrig.testing.engine.run import Run
-from toolrig.testing.engine.surroundings import quiet
-from toolrig.testing.gate.judgement import judge_checks
+from toolrig.testing.engine.setup import ProjectModules, quiet
 from toolrig.testing.inspection.subjects import title_of
-from toolrig.testing.reports.grids import permission_grid
+from toolrig.testing.plan import plan
+from toolrig.testing.reports.tables import permission_grid
+from toolrig.testing.results import Result
 
 
 @click.command("test")
@@ -40,8 +38,8 @@ def command(
     PATH is a TOML file, or a folder with a toolrig.toml. Exits 0 if no check failed, 1 if one
     did, and 2 if the tests could not run.
     """
-    description = load(path)
-    reporter.secrets.add(*description.secrets())
+    config = load(path)
+    reporter.secrets.add(*config.secrets())
     rerun = ["toolrig", "test"]
     rerun += [str(path)] if path != Path() else []
     rerun += ["--allow-writes"] if allow_writes else []
@@ -50,7 +48,7 @@ def command(
 
     async def run_checks() -> list[Result]:
         run = Run(
-            description,
+            config,
             allow_writes=allow_writes,
             workers=workers,
             fuzz_seed=seed if fuzz else None,
@@ -59,21 +57,23 @@ def command(
             with reporter.progress("Starting"):
                 await stack.enter_async_context(run)
                 checks = await plan(run, reporter.selection, gate)
-            known = description.known_failures
+            known = config.known_failures
             results = await reporter.run(
                 checks, rerun=rerun, workers=run.workers, known_failures=known
             )
             if gate:
+                from toolrig.testing.coverage.judgement import judge_checks
+
                 results += await judge_checks(run, results, reporter.selection, rerun)
             return results
 
-    with ProjectModules(description).active(), quiet(), closing(Portal()) as portal:
+    with ProjectModules(config).active(), quiet(), closing(Portal()) as portal:
         # Unlike `asyncio.run`, this outlives a `sys.exit()` in one of the target's handlers.
         results = portal.run(run_checks)
     grids = permission_grid(results, reporter.console.width, partial=reporter.selection.filters)
     reporter.finish(
         results,
-        title=f"toolrig test: {title_of(description)}",
+        title=f"toolrig test: {title_of(config)}",
         sections=grids,
-        callers=description.caller_names,
+        callers=config.caller_names,
     )

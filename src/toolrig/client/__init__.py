@@ -1,17 +1,22 @@
 """One typed client, async and blocking, for any tool server."""
 
-from toolrig.client.approval import Question
-from toolrig.client.asynchronous import AsyncClient
 from toolrig.client.blocking import Client
-from toolrig.client.command import Command
-from toolrig.client.errors import BuiltInError, ProtocolError, ToolError, UnreadableAnswer
-from toolrig.client.failures import ConnectionLost, NoAnswer, ServerExited, TimedOut
+from toolrig.client.client import AsyncClient
+from toolrig.client.errors import (
+    BuiltInError,
+    ConnectionLost,
+    NoAnswer,
+    ProtocolError,
+    ServerExited,
+    TimedOut,
+    ToolError,
+    UnreadableAnswer,
+)
 from toolrig.client.mcp.exchange import RawRequest
 from toolrig.client.mcp.session import ServerInfo
-from toolrig.client.process import ServerProcess
-from toolrig.client.reply import Reply, Tool
-from toolrig.client.response import Response
-from toolrig.client.transport import Invocation, Sender, Transport
+from toolrig.client.process import Command, ServerProcess
+from toolrig.client.replies import Reply, Response, Tool
+from toolrig.client.transport import Invocation, Question, Sender, Transport
 from toolrig.contract.context import Progress
 
 __all__ = [

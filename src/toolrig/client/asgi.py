@@ -1,16 +1,67 @@
 """An ASGI app served in memory: no port, but the streaming and disconnects of a real server."""
 
 import asyncio
+import inspect
 import logging
 from collections import deque
-from collections.abc import Callable
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator, Awaitable, Callable, MutableMapping
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any, Self
 from urllib.parse import unquote, urlsplit
 
-from toolrig.client.failures import ConnectionLost
+from toolrig.client.errors import ConnectionLost
 from toolrig.client.http import HeaderLines, HttpServer, Stream
-from toolrig.client.lifespan import AsgiApp, Message, run_lifespan
+
+Message = MutableMapping[str, Any]
+AsgiApp = Callable[
+    [Message, Callable[[], Awaitable[Message]], Callable[[Message], Awaitable[None]]],
+    Awaitable[None],
+]
+
+
+class LifespanFailed(Exception):
+    """An ASGI app could not start or stop."""
+
+
+@asynccontextmanager
+async def run_lifespan(app: AsgiApp, state: dict[str, Any]) -> AsyncIterator[None]:
+    """Start an ASGI app and stop it afterwards, as a server would."""
+    events: asyncio.Queue[Message] = asyncio.Queue()
+    answers: asyncio.Queue[Message | None] = asyncio.Queue()
+    raised: list[BaseException] = []
+
+    async def run() -> None:
+        scope = {"type": "lifespan", "asgi": {"version": "3.0"}, "state": state}
+        try:
+            await app(scope, events.get, answers.put)
+        except (Exception, SystemExit) as error:
+            raised.append(error)
+        finally:
+            answers.put_nowait(None)
+
+    async def step(name: str) -> bool:
+        events.put_nowait({"type": f"lifespan.{name}"})
+        answer = await answers.get()
+        # An app that raises without saying that it failed has no lifespan, which ASGI allows.
+        if answer and answer["type"].endswith(".failed"):
+            cause = raised[0] if raised else None
+            reason = repr(cause) if cause else answer.get("message", "")
+            raise LifespanFailed(f"The app's {name} failed: {reason}") from cause
+        return answer is not None and answer["type"].startswith("lifespan.")
+
+    task = asyncio.create_task(run())
+    try:
+        started = await step("startup")
+        try:
+            yield
+        finally:
+            if started:
+                await step("shutdown")
+    finally:
+        if not task.done():
+            task.cancel()
+            await asyncio.wait([task])
+
 
 logger = logging.getLogger("toolrig.client")
 
@@ -26,7 +77,7 @@ class AsgiServer(HttpServer):
     def __init__(self, app: AsgiApp) -> None:
         self.app = app
         self._state: dict[str, Any] = {}
-        self._running: dict[asyncio.Task[None], _Connection] = {}
+        self._running: dict[asyncio.Task[None], _AsgiRequest] = {}
         self._lifespan = AsyncExitStack()
 
     async def start(self) -> None:
@@ -40,7 +91,7 @@ class AsgiServer(HttpServer):
         body: bytes,
         hang_up_at: Callable[[bytes], bool] | None = None,
     ) -> Stream:
-        connection = _Connection(body, hang_up_at)
+        connection = _AsgiRequest(body, hang_up_at)
         scope = self.scope(method, url, headers, len(body))
         task = asyncio.create_task(connection.serve(self.app, scope))
         self._running[task] = connection
@@ -99,7 +150,7 @@ class AsgiServer(HttpServer):
         }
 
 
-class _Connection:
+class _AsgiRequest:
     """One request: `receive` and `send` for the app, and a `Stream` for the client."""
 
     def __init__(self, body: bytes, hang_up_at: Callable[[bytes], bool] | None) -> None:
@@ -184,3 +235,20 @@ class _Connection:
         while self._waiters:
             if not (waiter := self._waiters.pop()).done():
                 waiter.set_result(None)
+
+
+def accepts(function: Any, count: int) -> bool:
+    """Whether it can be called with this many arguments."""
+    try:
+        inspect.signature(function).bind(*range(count))
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def is_asgi_app(thing: object) -> bool:
+    if not accepts(thing, 3) or inspect.isclass(thing):
+        return False
+    # A wrapper that takes `*args` could be either. An ASGI app is awaited.
+    is_async = any(map(inspect.iscoroutinefunction, (thing, type(thing).__call__)))
+    return is_async or not accepts(thing, 0)

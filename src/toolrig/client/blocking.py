@@ -2,19 +2,18 @@
 
 from typing import Any, Self, TypeVar, Unpack, overload
 
-from toolrig.client.asynchronous import AsyncClient
+from toolrig.client.client import AsyncClient, Target
 from toolrig.client.errors import BuiltInError
 from toolrig.client.http import REPLY_LIMIT
 from toolrig.client.mcp.exchange import RawRequest
 from toolrig.client.mcp.session import ServerInfo
 from toolrig.client.options import CallOptions, ClientOptions, RequestOptions
 from toolrig.client.process import ServerProcess
-from toolrig.client.reply import Reply, Tool
-from toolrig.client.response import JsonObject, Response
-from toolrig.client.targets import Target
+from toolrig.client.replies import Reply, Response, Tool
+from toolrig.common.json import JsonObject
+from toolrig.common.loops import Portal
 from toolrig.contract.calls import Call
 from toolrig.contract.errors import ActionError
-from toolrig.runtime.portal import Portal
 
 __tracebackhide__ = True
 

@@ -1,12 +1,49 @@
-"""Errors for answers that are not in toolrig's own shape."""
+"""Calls that got no answer, and answers that are not in toolrig's own shape."""
 
 from collections.abc import Iterable
 from typing import Any
 
-from toolrig.client import codec
-from toolrig.client.response import Response
+from toolrig.client.replies import Response
+from toolrig.common.json import load_json
 from toolrig.contract import errors
 from toolrig.contract.errors import ActionError, error_from_json, is_error_json
+
+
+class NoAnswer(Exception):
+    """The server said nothing, so a write may or may not have happened."""
+
+    #: The idempotency key of the call. Over HTTP and RPC, a call by name has one even if it reads.
+    key: str | None = None
+
+    def __str__(self) -> str:
+        if self.key is None:
+            return super().__str__()
+        return (
+            f"{super().__str__()}\nIf this was a write, it may have happened."
+            f" Send it again with key={self.key!r}, and it will not happen twice."
+        )
+
+
+class TimedOut(NoAnswer, TimeoutError):
+    """The deadline passed."""
+
+
+class ConnectionLost(NoAnswer):
+    """The server could not be reached, or the connection broke before it answered."""
+
+
+class ServerExited(ConnectionLost):
+    """The server's process ended."""
+
+    def __init__(self, message: str, exit_code: int | None = None, stderr: str = "") -> None:
+        super().__init__(with_output(message, stderr))
+        self.exit_code = exit_code
+        self.stderr = stderr
+
+
+def with_output(message: str, output: str) -> str:
+    return f"{message} The server's last output:\n{output}" if output else message
+
 
 _QUOTED = 200
 
@@ -68,7 +105,7 @@ def refusal(
     if response.cut_short:
         return unreadable("The answer is larger than this client's reply_limit.", response)
     rpc_error = response.rpc_error or {}
-    body = response.message or codec.load(response.body)
+    body = response.message or load_json(response.body)
     for sent in (rpc_error.get("data"), body):
         if isinstance(sent, dict) and is_error_json(sent):
             return error_from_json(sent, declared)

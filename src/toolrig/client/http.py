@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from typing import Protocol
 
-from toolrig.client.response import Response
+from toolrig.client.replies import Response
 
 #: The most bytes of one answer that a client reads, unless told otherwise.
 REPLY_LIMIT = 32 * 1024 * 1024

@@ -3,33 +3,33 @@
 import asyncio
 from typing import Any
 
-from toolrig.client import codec
-from toolrig.client.failures import ConnectionLost
-from toolrig.client.reply import Reply, Tool
-from toolrig.client.response import Response
+from toolrig.client.errors import ConnectionLost
+from toolrig.client.replies import Reply, Response, Tool
 from toolrig.client.transport import Invocation, Sender, Transport
+from toolrig.common.json import dump_json, load_json
+from toolrig.common.loops import Held
 from toolrig.contract.errors import ApprovalRequired, error_from_json
-from toolrig.runtime.app import App
-from toolrig.runtime.build import Build
-from toolrig.runtime.held import Held
-from toolrig.runtime.listings import entry
+from toolrig.runtime.actions import entry
+from toolrig.runtime.definition import AppDefinition
+from toolrig.runtime.hosting import start
 from toolrig.runtime.messages import Request
+from toolrig.runtime.pipeline import RunningApp
 
 
 class InProcess(Transport):
     """Given an App, it starts a build on first use and stops it on close."""
 
-    def __init__(self, served: App[Any] | Build[Any]) -> None:
+    def __init__(self, served: AppDefinition[Any] | RunningApp[Any]) -> None:
         self._served = served
-        self._held: Held[Build[Any]] | None = None
+        self._held: Held[RunningApp[Any]] | None = None
 
     async def attempt(self, invocation: Invocation) -> Reply:
-        build = await self._build()
-        action = build.app.actions.get(invocation.name)
+        running = await self._running()
+        action = running.app.actions.get(invocation.name)
         invocation.settle_key(takes_key=action is not None and action.journaled)
         request = Request(
             invocation.name,
-            codec.load(codec.dump(invocation.arguments)),
+            load_json(dump_json(invocation.arguments)),
             credential=invocation.sender.credential,
             key=invocation.sent_key,
             approval=invocation.approval,
@@ -38,7 +38,7 @@ class InProcess(Transport):
         if on_progress := invocation.on_progress:
             loop = asyncio.get_running_loop()
             request.progress = lambda report: loop.call_soon_threadsafe(on_progress, report)
-        outcome = await build.call(request)
+        outcome = await running.call(request)
         if invocation.on_progress:
             await asyncio.sleep(0)  # The last report comes before the result.
         if invocation.lose_reply and not isinstance(outcome.error, ApprovalRequired):
@@ -47,7 +47,7 @@ class InProcess(Transport):
         outcome.sent()
         reply, value = (
             Reply(Response(outcome.json), replayed=outcome.replayed),
-            codec.load(outcome.json),
+            load_json(outcome.json),
         )
         if outcome.error is None:
             reply.value = reply.structured = value
@@ -56,17 +56,17 @@ class InProcess(Transport):
         return reply
 
     async def tools(self, sender: Sender) -> list[Tool]:
-        build = await self._build()
-        actions = build.listing(await build.authenticate(sender.credential))
-        return [Tool(codec.load(codec.dump(entry(action)))) for action in actions]
+        running = await self._running()
+        actions = running.listing(await running.authenticate(sender.credential))
+        return [Tool(load_json(dump_json(entry(action)))) for action in actions]
 
     async def aclose(self) -> None:
         await super().aclose()
         if self._held:
             await self._held.aclose()
 
-    async def _build(self) -> Build[Any]:
-        if isinstance(self._served, Build):
+    async def _running(self) -> RunningApp[Any]:
+        if isinstance(self._served, RunningApp):
             return self._served
-        self._held = self._held or Held(self._served.start())
+        self._held = self._held or Held(start(self._served))
         return await self._held.value()

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import httpx2
 
-from toolrig.client.failures import ConnectionLost
+from toolrig.client.errors import ConnectionLost
 from toolrig.client.http import HeaderLines, HttpServer, Stream
 from toolrig.wire.http import is_loopback
 

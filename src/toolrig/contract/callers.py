@@ -1,8 +1,12 @@
-"""Who is calling."""
+"""Who is calling, and the `allow` rules on who may see and call an action."""
 
-from collections.abc import Iterable, Mapping
+import inspect
+import logging
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
+
+from toolrig.contract.definitions import DefinitionError
 
 
 @dataclass(frozen=True, init=False)
@@ -37,3 +41,87 @@ class Caller:
 
 
 ANONYMOUS = Caller("")
+
+
+log = logging.getLogger("toolrig")
+
+Predicate = Callable[[Caller], object]
+
+
+@dataclass(frozen=True)
+class AccessRule:
+    """Rules combine with `&`: `roles("finance") & scopes("credits:write")`."""
+
+    public: bool = False
+    predicates: tuple[Predicate, ...] = ()
+    scopes: frozenset[str] = frozenset()
+    #: Those that its predicates name, so that the coverage gate can ask for a caller with each.
+    roles: frozenset[str] = frozenset()
+
+    def __and__(self, other: "AccessRule | Predicate") -> "AccessRule":
+        other = as_rule(other)
+        return AccessRule(
+            self.public and other.public,
+            self.predicates + other.predicates,
+            self.scopes | other.scopes,
+            self.roles | other.roles,
+        )
+
+    def __bool__(self) -> bool:
+        # `a and b` would quietly mean `b` alone.
+        raise DefinitionError("Combine rules with &, not with `and` or `or`.")
+
+    def shows(self, caller: Caller) -> bool:
+        """Whether the caller may know that the action exists. Scopes are checked apart."""
+        if self.public:
+            return True
+        try:
+            return bool(caller) and all(_holds(each, caller) for each in self.predicates)
+        except Exception:
+            log.exception("An allow predicate raised, so caller %r is denied.", caller.id)
+            return False
+
+
+def _holds(predicate: Predicate, caller: Caller) -> bool:
+    answer = predicate(caller)
+    if inspect.iscoroutine(answer):  # it would count as true
+        answer.close()
+        raise TypeError("An allow predicate must not return a coroutine.")
+    return bool(answer)
+
+
+anyone = AccessRule(public=True)
+signed_in = AccessRule()
+
+
+def roles(*names: str) -> AccessRule:
+    """Callers with any of these roles. Others cannot tell that the action exists."""
+    wanted = _names("roles", names)
+    return AccessRule(
+        predicates=(lambda caller: not wanted.isdisjoint(caller.roles),), roles=wanted
+    )
+
+
+def scopes(*names: str) -> AccessRule:
+    """Callers with all of these scopes. Other signed-in callers are told which they need."""
+    return AccessRule(scopes=_names("scopes", names))
+
+
+def _names(rule: str, names: tuple[str, ...]) -> frozenset[str]:
+    if not names or not all(isinstance(name, str) for name in names):
+        raise DefinitionError(f'{rule}() takes one or more names, such as {rule}("a", "b").')
+    return frozenset(names)
+
+
+_MAKERS: tuple[object, ...] = (roles, scopes)
+
+
+def as_rule(allow: AccessRule | Predicate) -> AccessRule:
+    if isinstance(allow, AccessRule):
+        return allow
+    if not callable(allow) or inspect.iscoroutinefunction(allow) or allow in _MAKERS:
+        raise DefinitionError(
+            f"allow={allow!r} is not a rule. Use anyone, signed_in, roles(...), scopes(...), "
+            "or a plain (not async) function of the caller."
+        )
+    return AccessRule(predicates=(allow,))

@@ -25,10 +25,9 @@ from pydantic.fields import FieldInfo
 from pydantic_core import SchemaError
 from typing_extensions import TypeVar
 
-from toolrig.contract.decoding import InputCodec
+from toolrig.contract.definitions import ACTION_NAME, DefinitionError, read_docstring, snake_case
 from toolrig.contract.errors import ActionError, fields_codec
-from toolrig.contract.mistakes import DefinitionError
-from toolrig.contract.names import ACTION_NAME, read_docstring, snake_case
+from toolrig.contract.inputs import InputCodec
 from toolrig.contract.results import ResultCodec
 
 Result_co = TypeVar("Result_co", covariant=True)

@@ -11,8 +11,7 @@ from pydantic import PydanticUserError
 from pydantic_core import from_json
 from typing_extensions import TypedDict
 
-from toolrig.contract.mistakes import DefinitionError
-from toolrig.contract.names import snake_case
+from toolrig.contract.definitions import DefinitionError, snake_case
 from toolrig.contract.results import BadResult, ResultCodec
 
 ErrorClass = Literal["correctable", "clarify", "retryable", "terminal", "unknown"]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from toolrig.contract.mistakes import DefinitionError
+from toolrig.contract.definitions import DefinitionError
 
 # The JSON parser stops at 200 levels, and an envelope takes a few.
 DEEPEST = 190

@@ -1,17 +1,94 @@
-"""An action's result: checked against its type and encoded, or read back by a client."""
+"""An action's result, data or content: checked and encoded, or read back by a client."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from inspect import isclass
 from types import UnionType
-from typing import Annotated, Any, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic_core import PydanticSerializationError, SchemaSerializer, SchemaValidator, to_json
 from typing_extensions import is_typeddict
 
-from toolrig.contract import core, result_rules
-from toolrig.contract.content import content_shape
-from toolrig.contract.paths import dotted, non_finite
+from toolrig.common.json import dotted, non_finite
+from toolrig.contract.definitions import DefinitionError
+from toolrig.contract.pydantic_compat import (
+    as_received,
+    as_returned,
+    converting_defaults,
+    counting_fields,
+    schema_of,
+    serializer_for,
+    validator_for,
+)
 from toolrig.contract.schemas import Schema, json_schema
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+    type: Literal["text"] = field(default="text", kw_only=True, repr=False)
+
+
+@dataclass(frozen=True)
+class Image:
+    data: bytes
+    mime_type: str = "image/png"
+    type: Literal["image"] = field(default="image", kw_only=True, repr=False)
+
+
+@dataclass(frozen=True)
+class Audio:
+    data: bytes
+    mime_type: str = "audio/wav"
+    type: Literal["audio"] = field(default="audio", kw_only=True, repr=False)
+
+
+@dataclass(frozen=True)
+class Resource:
+    """A document, sent whole: `text` or `blob`."""
+
+    uri: str
+    text: str | None = None
+    blob: bytes | None = None
+    mime_type: str | None = None
+    type: Literal["resource"] = field(default="resource", kw_only=True, repr=False)
+
+    def __post_init__(self) -> None:
+        if (self.text is None) == (self.blob is None):
+            raise ValueError("A Resource has text or a blob, and not both.")
+
+
+@dataclass(frozen=True)
+class ResourceLink:
+    """A document that the client may fetch."""
+
+    uri: str
+    name: str
+    description: str | None = None
+    mime_type: str | None = None
+    type: Literal["resource_link"] = field(default="resource_link", kw_only=True, repr=False)
+
+
+Content = Text | Image | Audio | Resource | ResourceLink
+
+
+def content_shape(annotation: object) -> Literal["one", "many"] | None:
+    """Whether a result type is one content block, a sequence of them, or data."""
+    origin, members = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        return content_shape(members[0])
+    if origin not in (list, tuple, Sequence, Union, UnionType):
+        return "one" if annotation in get_args(Content) else None
+    shapes = {content_shape(each) for each in members if each is not ...}
+    if shapes <= {None}:
+        return None
+    if shapes != {"one"}:  # as data, an image would reach the model as Base64 text
+        raise DefinitionError(
+            f"{annotation} mixes content with data. Return one block or a flat list of them, with "
+            "Text(...) for words and [] for nothing."
+        )
+    return "one" if origin in (Union, UnionType) else "many"
 
 
 class BadResult(Exception):
@@ -23,9 +100,9 @@ class ResultCodec:
         self.annotation = annotation
         #: "one" or "many" where the result is content blocks, such as an Image, and not data.
         self.content = content_shape(annotation)
-        self._core = core.schema_of(annotation)
-        self._validator = core.validator(self._core, result_rules.as_returned)
-        self._serializer = core.serializer(self._core, result_rules.counting_fields)
+        self._core = schema_of(annotation)
+        self._validator = validator_for(self._core, as_returned)
+        self._serializer = serializer_for(self._core, counting_fields)
 
     @cached_property
     def schema(self) -> Schema:
@@ -63,12 +140,12 @@ class ResultCodec:
 
     @cached_property
     def _reader(self) -> SchemaValidator:
-        return core.validator(self._core, result_rules.as_received)
+        return validator_for(self._core, as_received)
 
     @cached_property
     def _careful_serializer(self) -> SchemaSerializer:
         """Several times slower, so it is tried second."""
-        return core.serializer(self._core, partial(result_rules.converting_defaults, self._core))
+        return serializer_for(self._core, partial(converting_defaults, self._core))
 
 
 def _write(serializer: SchemaSerializer, value: object) -> bytes:

@@ -6,8 +6,8 @@ from typing import Any, Literal
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_json
 
-from toolrig.contract.core import admitting_null_default
-from toolrig.contract.paths import non_finite
+from toolrig.common.json import non_finite
+from toolrig.contract.pydantic_compat import admitting_null_default
 
 Schema = dict[str, Any]
 

@@ -1,20 +1,38 @@
-"""The journal as an event loop sees it: steps that wait together share one commit."""
+"""The journal as an event loop sees it: where it is, shared commits, and this process's leases."""
 
 import asyncio
 import logging
+import os
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
+from urllib.parse import quote
 
+from toolrig.common.environment import JOURNAL_VARIABLE, THROWAWAY
 from toolrig.contract.clock import Clock
-from toolrig.journal.entries import JournalError
-from toolrig.journal.location import is_throwaway, journal_url
-from toolrig.journal.page import Step
+from toolrig.journal.entries import JournalError, Operation, Page, deliver, renew
 
 if TYPE_CHECKING:
     from toolrig.journal.store import Store
+
+
+def journal_url(given: str | None = None) -> str:
+    """The URL given, or else TOOLRIG_JOURNAL, or else a file in the user's state folder."""
+    if url := given or os.environ.get(JOURNAL_VARIABLE):
+        return url
+    from platformdirs import user_state_path
+
+    path = user_state_path("toolrig") / "journal.sqlite3"
+    return f"sqlite:///{quote(path.as_posix(), safe='/:')}"
+
+
+def is_throwaway(url: str) -> bool:
+    return url in (THROWAWAY, "sqlite:///", "sqlite:///:memory:")
+
 
 T = TypeVar("T")
 
@@ -35,12 +53,12 @@ class Journal:
         # A journal in memory has nothing to wait for, so it needs no thread.
         self.shared = url is None or not is_throwaway(url)
         self._thread = ThreadPoolExecutor(1, "toolrig-journal") if self.shared else None
-        self._waiting: deque[tuple[Step[Any], asyncio.Future[Any]]] = deque()
+        self._waiting: deque[tuple[Operation[Any], asyncio.Future[Any]]] = deque()
         self._committer: asyncio.Task[None] | None = None
         self._expirer: asyncio.Task[None] | None = None
         self.closed = False
 
-    def apply(self, step: Step[T]) -> asyncio.Future[T]:
+    def apply(self, step: Operation[T]) -> asyncio.Future[T]:
         """Queue a step behind all earlier ones. Its result comes once it is durable."""
         future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         self._waiting.append((step, future))
@@ -54,7 +72,7 @@ class Journal:
             return work(self._opened())
         return await asyncio.wrap_future(self._submit(work))
 
-    def apply_blocking(self, steps: Sequence[Step[object]]) -> None:
+    def apply_blocking(self, steps: Sequence[Operation[object]]) -> None:
         """For another thread, on a shared journal. It does not need the event loop."""
         self._submit(lambda store: store.apply(steps)).result()
 
@@ -102,7 +120,7 @@ class Journal:
         finally:
             self._committer = None
 
-    async def _commit(self, batch: list[tuple[Step[Any], asyncio.Future[Any]]]) -> None:
+    async def _commit(self, batch: list[tuple[Operation[Any], asyncio.Future[Any]]]) -> None:
         try:
             results = await self.use(lambda store: store.apply([step for step, _ in batch]))
         except Exception as error:
@@ -134,3 +152,52 @@ def _expire_some(store: "Store") -> float:
     if store.expire(EXPIRED_PER_COMMIT) < EXPIRED_PER_COMMIT:
         return _EXPIRY_INTERVAL
     return 9 * (time.monotonic() - started)
+
+
+RENEWALS_PER_LEASE = 5
+
+
+class Leases:
+    """Renewed from a thread, so that a handler which blocks the event loop still has its lease."""
+
+    def __init__(self, journal: Journal, seconds: float) -> None:
+        self._journal, self._seconds = journal, seconds
+        self._slots: dict[str, str] = {}
+        #: Attempts whose caller has gone without the outcome, until the journal has that too.
+        self.abandoned: set[str] = set()
+        self._closed = threading.Event()
+        self._renewer: threading.Thread | None = None
+
+    def __contains__(self, attempt: object) -> bool:
+        return attempt in self._slots
+
+    def hold(self, attempt: str, slot: str) -> None:
+        self._slots[attempt] = slot
+        if self._renewer is None and self._journal.shared:
+            self._renewer = threading.Thread(target=self._keep, name="toolrig-leases", daemon=True)
+            self._renewer.start()
+
+    def drop(self, attempt: str) -> None:
+        self._slots.pop(attempt, None)
+
+    def close(self) -> None:
+        self._closed.set()
+
+    def renewals(self) -> list[Operation[object]]:
+        return [
+            Operation(partial(self._renew, slot, attempt), slot)
+            for attempt, slot in self._slots.copy().items()
+        ]
+
+    def _renew(self, slot: str, attempt: str, page: Page) -> None:
+        if attempt in self.abandoned:  # or this sign of life would let a duplicate run beside it
+            deliver(page, slot, attempt, "lost")
+        renew(page, slot, attempt, self._seconds)
+
+    def _keep(self) -> None:
+        while not self._closed.wait(self._seconds / RENEWALS_PER_LEASE):
+            try:
+                if steps := self.renewals():
+                    self._journal.apply_blocking(steps)
+            except JournalError as error:
+                logger.warning("Leases were not renewed. %s", error)

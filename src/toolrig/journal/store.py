@@ -10,8 +10,7 @@ import sqlalchemy as sa
 from toolrig.contract.clock import Clock
 from toolrig.journal import migrations, tables
 from toolrig.journal.databases import Database, database_at
-from toolrig.journal.entries import CommitInDoubt, Entry, JournalError, scope_of
-from toolrig.journal.page import Page, Step, T
+from toolrig.journal.entries import CommitInDoubt, Entry, JournalError, Operation, Page, T, scope_of
 from toolrig.journal.tables import entries
 
 _WHOLE_JOURNAL = [-0x746F6F6C726967]  # a lock number that no scope has
@@ -56,7 +55,7 @@ class Store:
                 tables.version.name
             )
 
-    def apply(self, steps: Sequence[Step[T]]) -> list[T]:
+    def apply(self, steps: Sequence[Operation[T]]) -> list[T]:
         """Load what the steps need, apply their rules in order, and store what they changed."""
         wanted = {
             "slots": list({step.slot for step in steps}),

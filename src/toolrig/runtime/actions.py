@@ -1,26 +1,93 @@
-"""An action: a contract, with its handler, rule and gates."""
+"""An action: a contract with its handler, rule and gates. Defining them, and grouping them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import cached_property
-from typing import Any, Unpack
+from typing import (
+    Any,
+    Concatenate,
+    Generic,
+    Never,
+    ParamSpec,
+    Protocol,
+    Required,
+    TypedDict,
+    TypeVar,
+    Unpack,
+    overload,
+)
 
-from toolrig.contract.calls import Contract, field_names
+from toolrig.common.text import did_you_mean
+from toolrig.contract.callers import AccessRule, Predicate, as_rule
+from toolrig.contract.calls import Call, Contract, field_names
+from toolrig.contract.context import Context, Services
+from toolrig.contract.definitions import KEY_ARGUMENT, DefinitionError
 from toolrig.contract.errors import ActionError
-from toolrig.contract.mistakes import DefinitionError
-from toolrig.contract.names import KEY_ARGUMENT
-from toolrig.contract.rules import as_rule
 from toolrig.contract.schemas import Schema
-from toolrig.contract.suggestions import did_you_mean
-from toolrig.runtime.options import WriteOptions, check_options
+from toolrig.runtime.gates import Approval, Precondition, RateLimit
 from toolrig.runtime.signatures import (
+    BoundFunction,
     Function,
     Parameter,
-    Step,
     docstring_of,
     input_type,
     name_of,
     read_signature,
 )
+
+
+class Options(TypedDict, total=False):
+    """What any action can declare."""
+
+    allow: Required[AccessRule | Predicate]
+    title: str
+    #: In seconds. The app's, unless given.
+    deadline: float
+    rate_limit: RateLimit
+    requires: Sequence[Precondition]
+    approval: Approval
+
+
+class WriteOptions(Options, total=False):
+    #: Safe to repeat by nature, so it needs no key and no journal.
+    idempotent: bool
+    #: False tells hosts that it only adds.
+    destructive: bool
+    #: Seconds after an attempt in which its request may still land.
+    settle_after: float
+
+
+def check_options(contract: Contract, reconcile: Function | None, options: WriteOptions) -> None:
+    known = (WriteOptions if contract.writes else Options).__annotations__
+    for option in options.keys() - known.keys():
+        kind = "write" if contract.writes else "read"
+        raise DefinitionError(
+            f"{contract.name}: a {kind} has no option {option!r}.{did_you_mean(option, known)}"
+        )
+    if "allow" not in options:
+        raise DefinitionError(
+            f"Say who may call {contract.name}: allow=anyone, signed_in, roles(...), scopes(...) "
+            "or a function of the caller."
+        )
+    if reconcile and (not contract.writes or options.get("idempotent")):
+        raise DefinitionError(f"{contract.name} is safe to repeat, so it needs no `reconcile`.")
+    deadline, settle_after = options.get("deadline", 1), options.get("settle_after", 0)
+    are_numbers = all(isinstance(each, int | float) for each in (deadline, settle_after))
+    if not (are_numbers and deadline > 0 and settle_after >= 0):
+        raise DefinitionError(
+            f"{contract.name}: deadline is a number of seconds above zero, and settle_after one "
+            "that is not below."
+        )
+    if not isinstance(options.get("requires", ()), Sequence):
+        raise DefinitionError(f"{contract.name}: give a list, as requires=[Precondition(...)].")
+    gates: list[tuple[object, type]] = [
+        *((each, Precondition) for each in options.get("requires", ())),
+        (options.get("approval") or Approval(), Approval),
+        (options.get("rate_limit") or RateLimit(1, per=1), RateLimit),
+    ]
+    for given, expected in gates:
+        if not isinstance(given, expected):
+            raise DefinitionError(f"{contract.name}: give {expected.__name__}(...), not {given!r}.")
+
 
 _KEY_SCHEMA = {
     "type": "string",
@@ -57,10 +124,10 @@ class Action:
                 f"and pass ctx.{KEY_ARGUMENT} upstream."
             )
 
-        def step(function: Function | None) -> Step | None:
-            return function and Step(function, fields)
+        def step(function: Function | None) -> BoundFunction | None:
+            return function and BoundFunction(function, fields)
 
-        self.handler = Step(handler, fields)
+        self.handler = BoundFunction(handler, fields)
         self.reconcile = step(reconcile)
         self.resolvers = {
             each.name: each.resolver for each in read_signature(handler)[0] if each.resolver
@@ -70,7 +137,7 @@ class Action:
                 f"{self.name} has no field {name!r} to resolve.{did_you_mean(name, fields)}"
             )
         self.preconditions = [
-            (each, Step(each.test, fields)) for each in options.get("requires", ())
+            (each, BoundFunction(each.test, fields)) for each in options.get("requires", ())
         ]
         self.approve_when = step(self.approval.when if self.approval else None)
         self.approval_summary = step(self.approval.summary if self.approval else None)
@@ -147,3 +214,125 @@ def _contract_class(handler: Function, parameters: list[Parameter]) -> Any:
             "or decorate it with `read` or `write`."
         )
     return parameters[0].annotation
+
+
+F = TypeVar("F", bound=Function)
+C = TypeVar("C", bound=Call[Any, Any])
+R = TypeVar("R")
+P = ParamSpec("P")
+
+
+class Handles(Protocol[Services]):
+    """A decorator for a function of a call and, if it needs one, this app's Context."""
+
+    @overload
+    def __call__(
+        self, handler: Callable[Concatenate[C, Context[Services], P], R], /
+    ) -> Callable[Concatenate[C, Context[Services], P], R]: ...
+    @overload
+    def __call__(self, handler: Callable[[C], R], /) -> Callable[[C], R]: ...
+
+
+class Reconciled(Protocol[P, R]):
+    """A decorator for a handler with the signature of its `reconcile`."""
+
+    @overload
+    def __call__(self, handler: Callable[P, Awaitable[R]], /) -> Callable[P, Awaitable[R]]: ...
+    @overload
+    def __call__(self, handler: Callable[P, R], /) -> Callable[P, R]: ...
+
+
+class Actions(Generic[Services]):
+    """A group of actions, for an App to `include`. Each decorator returns its function as it is."""
+
+    def __init__(self) -> None:
+        self.actions: dict[str, Action] = {}
+
+    def read(
+        self,
+        *bare: Never,
+        name: str | None = None,
+        errors: Sequence[type[ActionError]] = (),
+        **options: Unpack[Options],
+    ) -> Callable[[F], F]:
+        """Define an action that changes nothing, from a signature and a docstring."""
+        return self._defining(
+            bare,
+            lambda function: from_function(
+                function, writes=False, name=name, errors=errors, **options
+            ),
+        )
+
+    def write(
+        self,
+        *bare: Never,
+        name: str | None = None,
+        errors: Sequence[type[ActionError]] = (),
+        reconcile: Function | None = None,
+        **options: Unpack[WriteOptions],
+    ) -> Callable[[F], F]:
+        """Define an action with effects, from a signature and a docstring."""
+        return self._defining(
+            bare,
+            lambda function: from_function(
+                function, writes=True, name=name, errors=errors, reconcile=reconcile, **options
+            ),
+        )
+
+    @overload
+    def handle(self, **options: Unpack[WriteOptions]) -> Handles[Services]: ...
+    @overload
+    def handle(
+        self,
+        *,
+        reconcile: Callable[Concatenate[C, Context[Services], P], Awaitable[R]],
+        **options: Unpack[WriteOptions],
+    ) -> Reconciled[Concatenate[C, Context[Services], P], R]: ...
+    @overload
+    def handle(
+        self,
+        *,
+        reconcile: Callable[Concatenate[C, Context[Services], P], R],
+        **options: Unpack[WriteOptions],
+    ) -> Reconciled[Concatenate[C, Context[Services], P], R]: ...
+    def handle(
+        self, *bare: Never, reconcile: Function | None = None, **options: Unpack[WriteOptions]
+    ) -> Any:
+        """Give a handler to the Read or Write class that its first parameter names."""
+        return self._defining(bare, lambda handler: from_handler(handler, reconcile, options))
+
+    def include(self, *groups: "Actions[Services] | Actions[None]") -> None:
+        """Add the actions that these groups have now."""
+        for group in groups:
+            for action in group.actions.values():
+                self._add(action)
+
+    def _defining(
+        self, bare: tuple[object, ...], define: Callable[[Function], Action]
+    ) -> Callable[[F], F]:
+        if bare:
+            raise DefinitionError(
+                "The decorator needs a rule, and takes only keywords: @app.read(allow=anyone)."
+            )
+
+        def decorator(function: F) -> F:
+            self._add(define(function))
+            return function
+
+        return decorator
+
+    def _add(self, action: Action) -> None:
+        if action.name in self.actions:
+            raise DefinitionError(f"Two actions are named {action.name!r}. Rename one of them.")
+        self.actions[action.name] = action
+
+
+def entry(action: Action) -> dict[str, Any]:
+    """Its members are named as in MCP's listing."""
+    return {
+        "name": action.name,
+        "description": action.contract.description,
+        "inputSchema": action.keyed_input_schema,
+        "outputSchema": action.contract.result.schema,
+        "annotations": {"readOnlyHint": not action.writes},
+    }

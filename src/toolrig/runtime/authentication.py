@@ -6,9 +6,9 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from toolrig.common.environment import TOKEN_VARIABLE
 from toolrig.contract.callers import Caller
 from toolrig.contract.errors import ActionError
-from toolrig.contract.names import TOKEN_VARIABLE
 
 WELL_KNOWN = "/.well-known/oauth-protected-resource"
 

@@ -13,12 +13,11 @@ from toolrig.contract.errors import (
     PreconditionFailed,
     RateLimited,
 )
-from toolrig.gates.approval import is_sealed, seal
-from toolrig.gates.rate_limits import RateLimit
-from toolrig.runtime.invocation import Invocation
+from toolrig.runtime.call import RunningCall
+from toolrig.runtime.gates import RateLimit, is_sealed, seal
 
 
-async def limit_rate(call: Invocation) -> None:
+async def limit_rate(call: RunningCall) -> None:
     limit = call.action.rate_limit
     if limit and call.action.approval:
         # An approved call arrives twice. `obtain_approval` holds it to the limit itself.
@@ -27,19 +26,19 @@ async def limit_rate(call: Invocation) -> None:
         await _count(call, "calls", limit)
 
 
-async def _count(call: Invocation, what: str, limit: RateLimit) -> None:
-    bucket = (call.build.app.name, call.action.name, what, call.context.caller.id)
-    wait = await call.build.counter.take(bucket, limit)
+async def _count(call: RunningCall, what: str, limit: RateLimit) -> None:
+    bucket = (call.running.app.name, call.action.name, what, call.context.caller.id)
+    wait = await call.running.counter.take(bucket, limit)
     if wait is not None:
         seconds = max(1, math.ceil(wait))
         raise RateLimited(f"Too many calls. Try again in {seconds} s.", retry_after=seconds)
 
 
-async def resolve(call: Invocation) -> None:
+async def resolve(call: RunningCall) -> None:
     for name, resolver in call.action.resolvers.items():
         if (text := call.fields[name]) is not None:
             try:
-                found = await call.build.run(resolver.search, str(text), call.context)
+                found = await call.running.run(resolver.search, str(text), call.context)
                 call.records[name] = resolver.choose(str(text), found, writes=call.action.writes)
             except NotFound:
                 _took(call, "resolver", name, "none")
@@ -51,7 +50,7 @@ async def resolve(call: Invocation) -> None:
             _took(call, "resolver", name, "one")
 
 
-async def check_preconditions(call: Invocation) -> None:
+async def check_preconditions(call: RunningCall) -> None:
     for number, (precondition, test) in enumerate(call.action.preconditions, 1):
         try:
             if not await call.run(test):
@@ -62,21 +61,21 @@ async def check_preconditions(call: Invocation) -> None:
             raise
 
 
-def _took(call: Invocation, *branch: object) -> None:
-    if call.build.on_branch:
-        call.build.on_branch(call.action.name, ":".join(map(str, branch)))
+def _took(call: RunningCall, *branch: object) -> None:
+    if call.running.on_branch:
+        call.running.on_branch(call.action.name, ":".join(map(str, branch)))
 
 
-async def obtain_approval(call: Invocation) -> None:
+async def obtain_approval(call: RunningCall) -> None:
     action, request = call.action, call.request
     if action.approval is None:
         return
     if request.declined:
         raise PreconditionFailed("The person who was asked did not approve. Nothing was done.")
     if action.approve_when is None or await call.run(action.approve_when):
-        secret, now = await call.build.writes.ledger.secret(), call.build.clock.now()
+        secret, now = await call.running.ledger.secret(), call.running.clock.now()
         subject = [
-            call.build.app.name,
+            call.running.app.name,
             action.name,
             call.context.caller.id,
             call.key,
@@ -93,7 +92,7 @@ async def obtain_approval(call: Invocation) -> None:
         await _count(call, "calls", action.rate_limit)
 
 
-async def _summary(call: Invocation) -> str:
+async def _summary(call: RunningCall) -> str:
     action = call.action
     if action.approval_summary:
         return str(await call.run(action.approval_summary))

@@ -1,13 +1,41 @@
-"""An App inside someone else's program, which says when it runs."""
+"""Starting an App, alone or inside someone else's program."""
 
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterable
+from contextlib import (
+    AsyncExitStack,
+    asynccontextmanager,
+    closing,
+)
 from typing import Any, TypedDict
 
-from toolrig.contract.suggestions import did_you_mean
-from toolrig.runtime.app import App
+from toolrig.common.loops import Held
+from toolrig.common.text import did_you_mean
+from toolrig.contract.clock import Clock
+from toolrig.contract.context import Services
 from toolrig.runtime.authentication import Verifier
-from toolrig.runtime.build import Build
-from toolrig.runtime.held import Held
+from toolrig.runtime.definition import AppDefinition, enter_services
+from toolrig.runtime.pipeline import RunningApp
+
+#: Stands for the services that an App builds itself.
+ITS_OWN: Any = object()
+
+
+@asynccontextmanager
+async def start(
+    app: AppDefinition[Services],
+    *,
+    services: Services = ITS_OWN,
+    verify: Verifier | None = None,
+    clock: Clock | None = None,
+    journal: str | None = None,
+) -> AsyncIterator[RunningApp[Services]]:
+    """Build the services once, for any number of surfaces. A test passes its own parts."""
+    async with AsyncExitStack() as stack:
+        if services is ITS_OWN:
+            services = await enter_services(app.services, stack)
+        running = stack.enter_context(closing(RunningApp(app, services, verify, clock, journal)))
+        stack.push_async_callback(running.writes.aclose)
+        yield running
 
 
 class StartOptions(TypedDict, total=False):
@@ -19,30 +47,30 @@ class StartOptions(TypedDict, total=False):
 
 
 class Hosted:
-    """An App runs from the first `enter` to the last `leave`, in any tasks. A Build is borrowed."""
+    """An App runs from the first `enter` to the last `leave`. A running one is borrowed."""
 
-    def __init__(self, served: App[Any] | Build[Any], options: StartOptions) -> None:
-        if not isinstance(served, App | Build):
-            raise TypeError(f"Give a toolrig App or a running Build, not {type(served).__name__}.")
-        known = [] if isinstance(served, Build) else list(StartOptions.__annotations__)
+    def __init__(self, served: AppDefinition[Any] | RunningApp[Any], options: StartOptions) -> None:
+        if not isinstance(served, AppDefinition | RunningApp):
+            raise TypeError(f"Give a toolrig App or a RunningApp, not {type(served).__name__}.")
+        known = [] if isinstance(served, RunningApp) else list(StartOptions.__annotations__)
         for name in options.keys() - known:
             raise TypeError(f"There is no option {name!r} here.{did_you_mean(name, known)}")
-        self.app = served.app if isinstance(served, Build) else served
-        self._borrowed = isinstance(served, Build)
-        self._build = served if isinstance(served, Build) else None
+        self.app = served.app if isinstance(served, RunningApp) else served
+        self._borrowed = isinstance(served, RunningApp)
+        self._running = served if isinstance(served, RunningApp) else None
         self._options = options
-        self._held: Held[Build[Any]] | None = None
+        self._held: Held[RunningApp[Any]] | None = None
         self._users = 0
 
     @property
-    def build(self) -> Build[Any]:
-        if self._build is None:
+    def running(self) -> RunningApp[Any]:
+        if self._running is None:
             raise RuntimeError(f"{self.app.name} is not running. Use `async with` around this.")
-        return self._build
+        return self._running
 
     def exposing(self, names: Iterable[str] | None, *, by_token: bool) -> frozenset[str] | None:
         """As `App.exposing`, but a host that names its callers itself needs no `auth`."""
-        verify = self._build.verify if self._build else self._options.get("verify")
+        verify = self._running.verify if self._running else self._options.get("verify")
         if by_token and verify is None:
             return self.app.exposing(names)
         if names is None:
@@ -55,9 +83,9 @@ class Hosted:
         if self._borrowed:
             return
         self._users += 1
-        self._held = self._held or Held(self.app.start(**self._options))
+        self._held = self._held or Held(start(self.app, **self._options))
         try:
-            self._build = await self._held.value()
+            self._running = await self._held.value()
         except BaseException:
             await self.leave()
             raise
@@ -67,5 +95,5 @@ class Hosted:
             return
         self._users -= 1
         if not self._users:
-            held, self._held, self._build = self._held, None, None
+            held, self._held, self._running = self._held, None, None
             await held.aclose()

@@ -1,41 +1,87 @@
-"""The pipeline. Every call, from every surface, goes through `run` in this order."""
+"""The pipeline. Every call, from every surface, goes through `RunningApp.call` in this order."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from toolrig.contract.callers import ANONYMOUS
-from toolrig.contract.errors import ActionError
+from toolrig.contract.callers import ANONYMOUS, Caller
+from toolrig.contract.clock import Clock
+from toolrig.contract.context import Services
+from toolrig.contract.errors import ActionError, Forbidden, NotFound, Unauthenticated, Unavailable
 from toolrig.runtime import gating
-from toolrig.runtime.access import authenticate, check_scopes, find_action
-from toolrig.runtime.failures import as_error, must_propagate, refusal
-from toolrig.runtime.invocation import Invocation
-from toolrig.runtime.messages import Outcome, Request
-from toolrig.runtime.telemetry import Observation
+from toolrig.runtime.actions import Action
+from toolrig.runtime.authentication import Verifier
+from toolrig.runtime.call import Resources, RunningCall
+from toolrig.runtime.definition import AppDefinition
+from toolrig.runtime.messages import Credential, Outcome, Request, as_error, must_propagate, refusal
+from toolrig.runtime.telemetry import CallTelemetry
+from toolrig.runtime.writes.reconciling import Finding, reconcile_all
+from toolrig.runtime.writes.writer import Writer
 
-if TYPE_CHECKING:
-    from toolrig.runtime.build import Build
+_LONGEST_NAME_ECHOED = 128
 
 
-async def run(build: "Build[Any]", request: Request) -> Outcome:
-    """Whatever goes wrong is an outcome. Only a cancellation is raised."""
-    caller, action = ANONYMOUS, None
-    with Observation(build.app, request) as observation:
+class RunningApp(Resources[Services]):
+    """Made by `App.start`, and used on the event loop that started it."""
+
+    def __init__(
+        self,
+        app: AppDefinition[Services],
+        services: Services,
+        verify: Verifier | None,
+        clock: Clock | None,
+        journal: str | None,
+    ) -> None:
+        super().__init__(app, services, clock or Clock(), journal)
+        self.verify = verify or (app.auth.verify if app.auth else None)
+        self.admission = Admission(app.limits.in_flight)
+        self.writes = Writer(self)
+
+    async def call(self, request: Request) -> Outcome:
+        """Whatever goes wrong is an outcome. Only a cancellation is raised."""
+        caller, action = ANONYMOUS, None
+        with CallTelemetry(self.app, request) as telemetry:
+            try:
+                caller = await authenticate(self, request.credential)
+                action = find_action(self, request, caller)
+                check_scopes(action, caller)
+                with self.admission:
+                    outcome = await _perform(
+                        RunningCall(self, action, request, caller), self.writes
+                    )
+            except BaseException as raised:
+                if must_propagate(raised):
+                    raise
+                outcome = refusal(as_error(raised, action.name if action else "Authentication"))
+            outcome.action = action
+            telemetry.ended(caller, outcome)
+        return outcome
+
+    async def authenticate(self, credential: Credential) -> Caller:
+        """For what a surface answers outside a call. Raises only ActionErrors."""
         try:
-            caller = await authenticate(build, request.credential)
-            action = find_action(build, request, caller)
-            check_scopes(action, caller)
-            with build.admission:
-                outcome = await _perform(Invocation(build, action, request, caller))
+            return await authenticate(self, credential)
         except BaseException as raised:
             if must_propagate(raised):
                 raise
-            outcome = refusal(as_error(raised, action.name if action else "Authentication"))
-        outcome.action = action
-        observation.ended(caller, outcome)
-    return outcome
+            raise as_error(raised, "Authentication") from None
+
+    def listing(self, caller: Caller, exposed: frozenset[str] | None = None) -> list[Action]:
+        """The actions that this caller may see. Raises Unauthenticated if it may list none."""
+        shown = [
+            action
+            for name, action in self.app.actions.items()
+            if (exposed is None or name in exposed) and action.rule.shows(caller)
+        ]
+        if not shown and not caller and _is_guarded(self):
+            raise Unauthenticated
+        return shown
+
+    async def reconcile(self) -> list[Finding]:
+        """Run `reconcile` for each of this app's unknown writes, oldest first."""
+        return await reconcile_all(self)
 
 
-async def _perform(call: Invocation) -> Outcome:
-    action, writes = call.action, call.build.writes
+async def _perform(call: RunningCall, writes: Writer) -> Outcome:
+    action = call.action
     if action.rate_limit:
         await gating.limit_rate(call)
     call.decode()
@@ -56,7 +102,61 @@ async def _perform(call: Invocation) -> Outcome:
     return Outcome(action.contract.result.encode(result))
 
 
-async def _pass_gates(call: Invocation) -> None:
+async def _pass_gates(call: RunningCall) -> None:
     await gating.resolve(call)
     await gating.check_preconditions(call)
     await gating.obtain_approval(call)
+
+
+async def authenticate(running: RunningApp[Any], credential: Credential) -> Caller:
+    """A credential that does not verify is refused, even for a public action."""
+    if isinstance(credential, Caller):
+        return credential
+    if credential is None or running.verify is None:
+        return ANONYMOUS
+    caller = None
+    if credential:
+        ends = running.clock.now() + running.app.deadline
+        caller = await running.clock.cutoff(ends, running.run(running.verify, credential))
+    if not caller:
+        raise Unauthenticated("The credential is not valid.")
+    if not isinstance(caller, Caller):
+        raise TypeError(f"A verifier returns a Caller or None, not a {type(caller).__name__}.")
+    return caller
+
+
+def find_action(running: RunningApp[Any], request: Request, caller: Caller) -> Action:
+    """An action that the caller may not see is refused exactly as one that does not exist."""
+    action = running.app.actions.get(request.name)
+    exposed = request.exposed is None or request.name in request.exposed
+    if action is not None and exposed and action.rule.shows(caller):
+        return action
+    if not caller and _is_guarded(running):
+        raise Unauthenticated
+    raise NotFound(f"Unknown tool: {request.name[:_LONGEST_NAME_ECHOED]}")
+
+
+def check_scopes(action: Action, caller: Caller) -> None:
+    if not action.rule.scopes <= caller.scopes:
+        needed = sorted(action.rule.scopes)
+        raise Forbidden(f"This needs the scopes: {', '.join(needed)}.", scopes=needed)
+
+
+def _is_guarded(running: RunningApp[Any]) -> bool:
+    actions = running.app.actions.values()
+    return running.verify is not None or not all(action.rule.public for action in actions)
+
+
+class Admission:
+    """Counts the calls in flight, and refuses one too many."""
+
+    def __init__(self, most: int) -> None:
+        self._room = most
+
+    def __enter__(self) -> None:
+        if not self._room:
+            raise Unavailable("Too many calls are in flight. Nothing was done: try again shortly.")
+        self._room -= 1
+
+    def __exit__(self, *raised: object) -> None:
+        self._room += 1

@@ -11,11 +11,11 @@ from pydantic import Field
 from pydantic.fields import FieldInfo
 from typing_extensions import Doc, TypedDict
 
+from toolrig.common.text import did_you_mean
 from toolrig.contract.calls import Call
 from toolrig.contract.context import Context
-from toolrig.contract.mistakes import DefinitionError
-from toolrig.contract.suggestions import did_you_mean
-from toolrig.gates.resolution import Resolver
+from toolrig.contract.definitions import DefinitionError
+from toolrig.runtime.gates import Resolver
 
 Function = Callable[..., Any]
 
@@ -117,7 +117,7 @@ def input_type(name: str, parameters: list[Parameter]) -> object:
     return TypedDict(name, {each.name: each.as_input() for each in parameters})  # type: ignore[operator]
 
 
-class Step:
+class BoundFunction:
     """A handler, gate or `reconcile`, with the source of each of its parameters."""
 
     def __init__(self, function: Function, fields: Collection[str]) -> None:

@@ -8,20 +8,20 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
 from toolrig.contract.callers import Caller
+from toolrig.runtime.definition import AppDefinition
 from toolrig.runtime.messages import Outcome, Request
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Span
 
-    from toolrig.runtime.app import App
 
 log = logging.getLogger("toolrig.calls")
 
 
-class Observation:
+class CallTelemetry:
     __slots__ = ("_caller", "_ending", "_name", "_scope", "_span", "_started")
 
-    def __init__(self, app: "App[Any]", request: Request) -> None:
+    def __init__(self, app: AppDefinition[Any], request: Request) -> None:
         # A name that the caller made up could be anything, of any length.
         self._name = request.name if request.name in app.actions else "(unknown)"
         self._caller, self._ending = "", "cancelled"

@@ -1,32 +1,235 @@
-"""The ASGI app: every surface on HTTP, with the lifespan of the services behind them."""
+"""The ASGI app: every surface on HTTP, behind one Host and Origin check."""
 
 import asyncio
-from collections.abc import AsyncIterator
+import ipaddress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
+from fnmatch import fnmatchcase
+from functools import lru_cache, partial
 from traceback import format_exc
-from typing import Any, Unpack
+from typing import Any, TypedDict, Unpack
 
-from toolrig.runtime.app import App
-from toolrig.runtime.build import Build
-from toolrig.surfaces.routes import Routes
-from toolrig.surfaces.web.exchange import Receive, Scope, Send
-from toolrig.surfaces.web.settings import AsgiOptions as AsgiOptions
-from toolrig.surfaces.web.settings import Settings
+from pydantic_core import to_json
+from starlette.types import ASGIApp
+
+from toolrig.common.text import did_you_mean
+from toolrig.contract.definitions import DefinitionError
+from toolrig.runtime.authentication import WELL_KNOWN
+from toolrig.runtime.definition import AppDefinition
+from toolrig.runtime.hosting import start
+from toolrig.runtime.pipeline import RunningApp
+from toolrig.surfaces.exchange import (
+    Gone,
+    HttpExchange,
+    Receive,
+    Refused,
+    Scope,
+    Send,
+    serve_resource_metadata,
+)
+from toolrig.surfaces.http import CallEndpoint, OpenApiEndpoint, serve_docs
+from toolrig.surfaces.mcp.http import McpEndpoint
+from toolrig.surfaces.rpc import RpcConnection, RpcServer, rpc_refusal, serve_post
+from toolrig.wire import http
 
 
-def routes(build: Build[Any], **options: Unpack[AsgiOptions]) -> Routes:
-    """The routes over a Build that someone else starts and stops."""
-    return Routes(build, Settings(build.app, options))
+class Guard:
+    def __init__(self, allowed_hosts: Iterable[str], allowed_origins: Iterable[str]) -> None:
+        if isinstance(allowed_hosts, str) or isinstance(allowed_origins, str):
+            raise DefinitionError("Give allowed_hosts and allowed_origins as lists.")
+        self._hosts = ["localhost", *(_name_in(host) for host in allowed_hosts)]
+        self.origins = [origin.lower().rstrip("/") for origin in allowed_origins]
+        self._knows = lru_cache(maxsize=64)(self._is_known)
+
+    def check(self, exchange: HttpExchange) -> None:
+        """Raises Refused."""
+        host = exchange.headers.get(b"host", b"localhost")
+        if not self._knows(host) and not _is_test_client(exchange):
+            name = _name_in(host.decode("latin-1"))
+            raise Refused(
+                421,
+                f"The host {name!r} is not allowed. To allow it, pass allowed_hosts=[{name!r}] "
+                f"to app.asgi(), or --allow-host to toolrig serve.",
+            )
+        origin = exchange.headers.get(b"origin")
+        if origin is None or origin.partition(b"://")[2].lower() == host.lower():
+            return
+        if not self.allows_origin(text := origin.decode("latin-1")):
+            raise Refused(
+                403,
+                f"The origin {text!r} is not allowed. To allow it, pass allowed_origins=[{text!r}] "
+                f"to app.asgi(), or --allow-origin to toolrig serve.",
+            )
+
+    def allows_origin(self, origin: str) -> bool:
+        return any(
+            origin.lower() == each or fnmatchcase(origin.lower(), each) for each in self.origins
+        )
+
+    def _is_known(self, host: bytes) -> bool:
+        name = _name_in(host.decode("latin-1"))
+        try:
+            ipaddress.ip_address(name)  # DNS rebinding needs a name, so an address is safe
+        except ValueError:
+            return any(fnmatchcase(name, pattern) for pattern in self._hosts)
+        return True
+
+
+def _name_in(host: str) -> str:
+    name, _, port = host.lower().rpartition(":")
+    return (name if name and (port.isdigit() or port == "*") else host.lower()).strip("[]")
+
+
+def _is_test_client(exchange: HttpExchange) -> bool:
+    """Starlette's test client. A real server reports an address here, never this name."""
+    server = exchange.scope.get("server")
+    return server is not None and server[0] == exchange.header(b"host") == "testserver"
+
+
+_READABLE = ("WWW-Authenticate", "Retry-After", "Idempotency-Key", "Idempotent-Replayed")
+
+
+def with_cors(app: ASGIApp, guard: Guard) -> ASGIApp:
+    """A page sends its credential in a header. The browser's cookies and passwords stay out."""
+    from starlette.middleware.cors import CORSMiddleware
+
+    class Cors(CORSMiddleware):
+        def is_allowed_origin(self, origin: str) -> bool:
+            return guard.allows_origin(origin)
+
+    return Cors(
+        app,
+        allow_methods=("GET", "POST", "DELETE"),
+        allow_headers=("*",),
+        allow_private_network=True,
+        expose_headers=_READABLE,
+    )
+
+
+class AsgiOptions(TypedDict, total=False):
+    allowed_hosts: Iterable[str]
+    allowed_origins: Iterable[str]
+    #: For each surface: the names of the actions that it exposes, or False to turn it off.
+    mcp: bool | Iterable[str]
+    http: bool | Iterable[str]
+    rpc: bool | Iterable[str]
+    #: False leaves out `/docs`. The OpenAPI document goes with `http`.
+    docs: bool
+
+
+class Settings:
+    def __init__(self, app: AppDefinition[Any], options: AsgiOptions) -> None:
+        known = AsgiOptions.__annotations__
+        for name in options.keys() - known.keys():
+            raise DefinitionError(f"asgi() has no option {name!r}.{did_you_mean(name, known)}")
+        self.guard = Guard(options.get("allowed_hosts", ()), options.get("allowed_origins", ()))
+        self.docs = options.get("docs", True)
+        #: The surfaces that are on, with their actions. None is all of them.
+        self.surfaces: dict[str, frozenset[str] | None] = {}
+        for surface in ("mcp", "http", "rpc"):
+            chosen = options.get(surface, True)
+            if isinstance(chosen, str) or not isinstance(chosen, bool | Iterable):
+                raise DefinitionError(f"{surface} takes a list of action names, or False.")
+            if chosen is not False:
+                self.surfaces[surface] = app.exposing(None if chosen is True else chosen)
+
+
+Endpoint = Callable[[HttpExchange], Awaitable[None]]
+
+
+class Routes:
+    def __init__(self, running: RunningApp[Any], settings: Settings) -> None:
+        self._app, self._guard, surfaces = running.app, settings.guard, settings.surfaces
+        #: Whether a request outlasts the write that its client left. Where no lifespan runs,
+        #: a server that shuts down waits only for requests.
+        self.lingers, self._writes = False, running.writes
+        self._endpoints: dict[str, Endpoint] = {}
+        self._calls: Endpoint | None = None
+        self._rpc: RpcServer | None = None
+        if "mcp" in surfaces:
+            self._endpoints["/mcp"] = McpEndpoint(running, surfaces["mcp"])
+        if "rpc" in surfaces:
+            self._rpc = RpcServer(running, surfaces["rpc"])
+            self._endpoints[http.RPC] = partial(serve_post, self._rpc)
+        if "http" in surfaces:
+            self._calls = CallEndpoint(running, surfaces["http"])
+            self._endpoints[http.OPENAPI] = OpenApiEndpoint(running, surfaces["http"])
+            if settings.docs:
+                self._endpoints["/docs"] = serve_docs
+        self._serve: Callable[[Scope, Receive, Send], Awaitable[None]] = self._route
+        if self._guard.origins:
+            self._serve = with_cors(self._route, self._guard)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            await self._serve(scope, receive, send)
+        elif scope["type"] == "websocket":
+            await self._open_socket(HttpExchange(scope, receive, send))
+
+    async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
+        exchange = HttpExchange(scope, receive, send)
+        try:
+            if exchange.path == "/healthz":  # probes come by any name, and learn nothing
+                return await exchange.respond(200, b'{"status":"ok"}')
+            self._guard.check(exchange)
+            await self._endpoint(exchange)(exchange)
+        except Refused as refused:
+            with suppress(Gone):
+                await exchange.respond(refused.status, _body(exchange, refused), refused.headers)
+        except Gone:
+            if not exchange.started:  # or a parent's middleware logs a crash
+                with suppress(Gone):
+                    await exchange.respond(499)
+            await self._linger()
+
+    async def _linger(self) -> None:
+        if self.lingers:
+            await self._writes.wait_for_running()
+
+    def _endpoint(self, exchange: HttpExchange) -> Endpoint:
+        path = exchange.path
+        if path in self._endpoints:
+            return self._endpoints[path]
+        if self._calls and (path.startswith(http.API) or f"{path}/" == http.API):
+            return self._calls
+        if path.startswith(WELL_KNOWN):
+            return partial(serve_resource_metadata, self._app)
+        served = [*self._endpoints, *([f"{http.API}<name>"] if self._calls else []), "/healthz"]
+        paths = ", ".join(exchange.root + each for each in served)
+        raise Refused(404, f"There is nothing here. This server has {paths}.")
+
+    async def _open_socket(self, exchange: HttpExchange) -> None:
+        try:
+            self._guard.check(exchange)
+            if self._rpc is None or exchange.path != http.RPC:
+                raise Refused(404, "There is no WebSocket here.")
+        except Refused as refused:
+            await exchange.refuse_socket(refused.status, _body(exchange, refused))
+        else:
+            await RpcConnection(self._rpc, exchange).serve()
+            await self._linger()
+
+
+def _body(exchange: HttpExchange, refused: Refused) -> bytes:
+    """A refusal in the form that the path's clients read."""
+    if exchange.path == "/mcp":
+        return McpEndpoint.refusal(refused)
+    return rpc_refusal(refused) if exchange.path == http.RPC else to_json(refused.error.to_json())
+
+
+def routes(running: RunningApp[Any], **options: Unpack[AsgiOptions]) -> Routes:
+    """The routes over a RunningApp that someone else starts and stops."""
+    return Routes(running, Settings(running.app, options))
 
 
 class AsgiApp:
-    """The routes, with a Build of their own.
+    """The routes, with a RunningApp of their own.
 
     A parent app runs no lifespan of what it mounts, so there the first request starts the
     services. To stop them in good order too, enter `lifespan()` in the parent's.
     """
 
-    def __init__(self, app: App[Any], **options: Unpack[AsgiOptions]) -> None:
+    def __init__(self, app: AppDefinition[Any], **options: Unpack[AsgiOptions]) -> None:
         self.app = app
         self._settings = Settings(app, options)
         self._routes: Routes | None = None
@@ -34,8 +237,8 @@ class AsgiApp:
 
     @asynccontextmanager
     async def lifespan(self, parent: object = None) -> AsyncIterator[None]:
-        async with self.app.start() as build:
-            self._routes = Routes(build, self._settings)
+        async with start(self.app) as running:
+            self._routes = Routes(running, self._settings)
             try:
                 yield
             finally:

@@ -1,11 +1,11 @@
 from .issuer import Issuer as Issuer
-from .manifest.manifest import TRANSPORTS as TRANSPORTS
-from .manifest.manifest import Manifest as Manifest
-from .manifest.requirements import KnownFailure as KnownFailure
-from .manifest.requirements import Requirement as Requirement
+from .requirements import TRANSPORTS as TRANSPORTS
+from .requirements import KnownFailure as KnownFailure
+from .requirements import Manifest as Manifest
+from .requirements import Requirement as Requirement
 from .rig import AsyncRig as AsyncRig
+from .rig import Command as Command
 from .rig import Rig as Rig
 from .sandbox import Credential as Credential
 from .sandbox import Sandbox as Sandbox
 from .sandbox import Upstream as Upstream
-from .targets import Command as Command

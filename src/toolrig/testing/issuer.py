@@ -15,8 +15,8 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from pydantic_core import to_json
 
-from toolrig.surfaces.auth.bearer import listed
 from toolrig.surfaces.auth.key_sets import FixedKeys, read_keys
+from toolrig.surfaces.auth.schemes import listed
 from toolrig.surfaces.auth.tokens import JwtBearer
 
 Algorithm = Literal["RS256", "PS256", "ES256", "EdDSA"]

@@ -4,8 +4,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from toolrig.client import codec
-from toolrig.client.response import JsonObject, Response, object_at
+from toolrig.client.replies import Response
+from toolrig.common.json import JsonObject, dump_json, load_json, object_at
 from toolrig.wire.jsonrpc import METHOD_NOT_FOUND, Id, id_of
 
 _NOTIFICATIONS_KEPT = 1000
@@ -23,15 +23,15 @@ class RawRequest:
     path: str | None = None
 
     def encode(self) -> bytes:
-        return self.body if isinstance(self.body, bytes) else codec.dump(self.body)
+        return self.body if isinstance(self.body, bytes) else dump_json(self.body)
 
     @property
     def id(self) -> Id | None:
-        return id_of(codec.load(self.body) if isinstance(self.body, bytes) else self.body)
+        return id_of(load_json(self.body) if isinstance(self.body, bytes) else self.body)
 
 
 @dataclass(slots=True, eq=False)
-class Exchange:
+class McpExchange:
     request: RawRequest
     #: Sent by hand, so any answer that no other request claims is taken for its own.
     raw: bool = False
@@ -100,6 +100,6 @@ class Channel(Protocol):
     async def open(self) -> object:
         """Be ready to send. What it gives changes whenever the server has started afresh."""
 
-    async def send(self, exchange: Exchange) -> Response: ...
+    async def send(self, exchange: McpExchange) -> Response: ...
 
     async def aclose(self) -> None: ...

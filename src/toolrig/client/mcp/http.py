@@ -1,15 +1,18 @@
 """MCP's Streamable HTTP: a POST for each message, answered in JSON or as an event stream."""
 
 import asyncio
+import re
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from toolrig.client import codec
-from toolrig.client.failures import ConnectionLost, NoAnswer
+from toolrig.client.errors import ConnectionLost, NoAnswer
 from toolrig.client.http import HttpServer, Stream, bearer, head_of
-from toolrig.client.mcp.exchange import Exchange, RawRequest, cancellation
-from toolrig.client.response import JsonObject, Response, object_at
+from toolrig.client.mcp.exchange import McpExchange, RawRequest, cancellation
+from toolrig.client.replies import Response
+from toolrig.common.json import NOT_JSON, JsonObject, dump_json, load_json, object_at
 from toolrig.wire.jsonrpc import id_of, is_response
+from toolrig.wire.mcp import encode_header
 from toolrig.wire.sse import EventReader
 
 SESSION_HEADER = "mcp-session-id"
@@ -31,7 +34,7 @@ class HttpChannel:
     async def open(self) -> object:
         return self
 
-    async def send(self, exchange: Exchange) -> Response:
+    async def send(self, exchange: McpExchange) -> Response:
         request = exchange.request
         in_session = not exchange.raw and SESSION_HEADER in request.headers
         if in_session:
@@ -56,9 +59,9 @@ class HttpChannel:
     async def _tell(self, request: RawRequest) -> None:
         with suppress(NoAnswer, TimeoutError):
             async with asyncio.timeout(_COURTESY_SECONDS):
-                await self._send(Exchange(request))
+                await self._send(McpExchange(request))
 
-    async def _send(self, exchange: Exchange) -> Response:
+    async def _send(self, exchange: McpExchange) -> Response:
         request = exchange.request
         headers = {**self._headers, **{name.lower(): v for name, v in request.headers.items()}}
         stream = await self._server.open(
@@ -77,14 +80,14 @@ class HttpChannel:
             else:
                 await self._server.read_rest(stream, response)
                 if not response.cut_short and _answers(
-                    message := codec.load(response.body), exchange
+                    message := load_json(response.body), exchange
                 ):
                     response.message = message
             return response
         finally:
             await stream.aclose()
 
-    async def _read_events(self, stream: Stream, exchange: Exchange, response: Response) -> None:
+    async def _read_events(self, stream: Stream, exchange: McpExchange, response: Response) -> None:
         events, body = EventReader(), bytearray()
         while response.message is None and (part := await stream.read()):
             body += part
@@ -92,7 +95,7 @@ class HttpChannel:
                 response.cut_short = True
                 break
             for data in events.feed(part):
-                if isinstance(message := codec.load(data), dict):
+                if isinstance(message := load_json(data), dict):
                     await self._take(message, exchange, response)
         if response.message is not None:
             # A stream read to its end leaves a connection that can be used again.
@@ -103,17 +106,17 @@ class HttpChannel:
             raise ConnectionLost("The event stream ended before the answer.")
         response.body = bytes(body[: self._server.reply_limit])
 
-    async def _take(self, message: JsonObject, exchange: Exchange, response: Response) -> None:
+    async def _take(self, message: JsonObject, exchange: McpExchange, response: Response) -> None:
         if _answers(message, exchange):
             response.message = response.message or message
         elif "method" in message and "id" in message:
             answer = RawRequest(await exchange.answer(message), exchange.request.headers)
-            await self._send(Exchange(answer, wait=False))
+            await self._send(McpExchange(answer, wait=False))
         elif "method" in message:
             exchange.hear(message, response)
 
 
-def _answers(message: Any, exchange: Exchange) -> bool:
+def _answers(message: Any, exchange: McpExchange) -> bool:
     """A result under another id is somebody else's. An error may have none."""
     return is_response(message) and (
         exchange.raw or "result" not in message or id_of(message) == exchange.request.id
@@ -123,7 +126,68 @@ def _answers(message: Any, exchange: Exchange) -> bool:
 def _holds_an_answer(part: bytes) -> bool:
     """False for what may come before the last word: comments, progress and questions."""
     is_events = part.startswith((b":", b"data:", b"event:", b"id:", b"retry:"))
-    for message in map(codec.load, EventReader().feed(part) if is_events else [part]):
-        if message is codec.NOT_JSON or is_response(message):
+    for message in map(load_json, EventReader().feed(part) if is_events else [part]):
+        if message is NOT_JSON or is_response(message):
             return object_at(message, "result").get("resultType") != "input_required"
     return False
+
+
+_MARK = "x-mcp-header"
+_HEADER_NAME = re.compile(r"[!#$%&'*+\-.^_`|~0-9A-Za-z]+")
+_HOLDS_DATA = ("default", "const", "enum", "examples")
+_HOLDS_NAMED_SCHEMAS = ("$defs", "definitions", "patternProperties", "dependentSchemas")
+
+Path = tuple[str, ...]
+
+
+def mirrored_paths(schema: JsonObject) -> dict[str, Path]:
+    """Each header's name, and where its argument is. Raises ValueError on a mark that is wrong."""
+    paths: dict[str, Path] = {}
+    if _MARK.encode() not in dump_json(schema):  # Far quicker than the walk, and the usual case.
+        return paths
+    for marked, path in _marked(schema, ()):
+        name = marked[_MARK]
+        if not isinstance(name, str) or not _HEADER_NAME.fullmatch(name):
+            raise ValueError(f"{_MARK} {name!r} is not a header's name")
+        if not path:
+            raise ValueError(f"{_MARK} {name!r} is not reached through `properties` alone")
+        kind = marked.get("type")
+        kinds = [each for each in kind if each != "null"] if isinstance(kind, list) else [kind]
+        if not all(each in ("string", "integer", "boolean") for each in kinds):
+            raise ValueError(f"{_MARK} {name!r} is not on a string, an integer or a boolean")
+        if (header := f"mcp-param-{name.lower()}") in paths:
+            raise ValueError(f"{_MARK} {name!r} is used twice")
+        paths[header] = path
+    return paths
+
+
+def mirrored_headers(paths: dict[str, Path], arguments: object) -> dict[str, str]:
+    headers = {}
+    for header, path in paths.items():
+        value = arguments
+        for name in path:
+            value = value.get(name) if isinstance(value, dict) else None
+        if isinstance(value, bool):
+            headers[header] = str(value).lower()
+        elif isinstance(value, str | int | float):
+            headers[header] = encode_header(str(value))
+    return headers
+
+
+def _marked(schema: object, path: Path | None) -> Iterator[tuple[JsonObject, Path | None]]:
+    """Every marked schema. Its path is None once it leaves the chain of `properties`."""
+    if isinstance(schema, list):
+        for each in schema:
+            yield from _marked(each, None)
+    if not isinstance(schema, dict):
+        return
+    for keyword, value in schema.items():
+        if keyword == _MARK:
+            yield schema, path
+        elif keyword == "properties":
+            for name, each in object_at(schema, keyword).items():
+                yield from _marked(each, None if path is None else (*path, name))
+        elif keyword in _HOLDS_NAMED_SCHEMAS:
+            yield from _marked(list(object_at(schema, keyword).values()), None)
+        elif isinstance(value, dict | list) and keyword not in _HOLDS_DATA:
+            yield from _marked(value, None)

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import count
 
-from toolrig.client.errors import ProtocolError, refusal
-from toolrig.client.failures import ServerExited
-from toolrig.client.mcp.exchange import Channel, Exchange, RawRequest
+from toolrig.client.errors import ProtocolError, ServerExited, refusal
+from toolrig.client.mcp.exchange import Channel, McpExchange, RawRequest
 from toolrig.client.mcp.http import SESSION_HEADER
-from toolrig.client.response import JsonObject, Response, object_at
+from toolrig.client.replies import Response
 from toolrig.client.transport import Sender
+from toolrig.common.json import JsonObject, object_at
 from toolrig.contract.errors import ActionError
 from toolrig.wire import mcp
 
@@ -75,7 +75,7 @@ class Session:
     def forget(self) -> None:
         self.info = self._session_id = None
 
-    async def request(self, compose: Callable[[], Exchange], sender: Sender) -> Response:
+    async def request(self, compose: Callable[[], McpExchange], sender: Sender) -> Response:
         """Send what `compose` gives. Where the server has forgotten the session, start anew."""
         exchange = compose()
         response = await self.channel.send(exchange)
@@ -167,7 +167,7 @@ class Session:
 
     async def _discover(self, sender: Sender) -> Response:
         request = self.frame("server/discover", None, sender, revision=mcp.MODERN)
-        return await self.channel.send(Exchange(request, cancellable=False))
+        return await self.channel.send(McpExchange(request, cancellable=False))
 
     async def _after_discovery(self, response: Response, sender: Sender) -> ServerInfo:
         if info := _modern_info(response):
@@ -181,7 +181,7 @@ class Session:
     async def _initialize(self, sender: Sender, revision: str) -> ServerInfo:
         params = {"protocolVersion": revision, "capabilities": _CAN_ASK, "clientInfo": _CLIENT}
         request = self.frame("initialize", params, sender, revision=revision)
-        response = await self.channel.send(Exchange(request, cancellable=False))
+        response = await self.channel.send(McpExchange(request, cancellable=False))
         if response.result is None:
             raise HandshakeRefused(response)
         agreed = str(response.result.get("protocolVersion"))
@@ -189,7 +189,7 @@ class Session:
             raise _not_spoken(self._pinned or "any revision that this client knows", response)
         self._session_id = response.headers.get(SESSION_HEADER)
         done = self.frame("notifications/initialized", None, sender, revision=agreed)
-        await self.channel.send(Exchange(done, wait=self.channel.is_http))
+        await self.channel.send(McpExchange(done, wait=self.channel.is_http))
         return _info(agreed, object_at(response.result, "serverInfo"), response)
 
 

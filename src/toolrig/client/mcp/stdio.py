@@ -5,12 +5,14 @@ import re
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
-from toolrig.client import codec
-from toolrig.client.failures import ConnectionLost
-from toolrig.client.mcp.exchange import Exchange, cancellation, is_form, stock_answer
-from toolrig.client.process import Listener, ServerProcess
-from toolrig.client.response import JsonObject, Response, object_at
+from toolrig.client.errors import ConnectionLost
+from toolrig.client.http import REPLY_LIMIT
+from toolrig.client.mcp.exchange import McpExchange, cancellation, is_form, stock_answer
+from toolrig.client.process import ChildProcess, Command, Listener, ServerProcess
+from toolrig.client.replies import Response
+from toolrig.common.json import JsonObject, dump_json, load_json, object_at
 from toolrig.wire.jsonrpc import id_of, is_response
 from toolrig.wire.lines import TooLong
 
@@ -23,7 +25,7 @@ Spawn = Callable[[str | None, Listener], ServerProcess]
 
 @dataclass(slots=True, eq=False)
 class _Pending:
-    exchange: Exchange
+    exchange: McpExchange
     #: The server's requests, then None once the answer is in, or an error to raise.
     events: asyncio.Queue[JsonObject | Exception | None] = field(default_factory=asyncio.Queue)
     response: Response = field(default_factory=Response)
@@ -69,7 +71,7 @@ class StdioChannel:
                 raise
             return process
 
-    async def send(self, exchange: Exchange) -> Response:
+    async def send(self, exchange: McpExchange) -> Response:
         process, request_id = await self.open(), exchange.request.id
         process.write(exchange.request.encode())
         if not exchange.wait:
@@ -89,7 +91,7 @@ class StdioChannel:
                 del self._pending[slot]
                 self._stop_waiting(exchange, request_id)
                 if exchange.cancellable:
-                    process.write(codec.dump(cancellation(request_id)))
+                    process.write(dump_json(cancellation(request_id)))
 
     async def kill(self) -> None:
         async with self._starting:
@@ -102,14 +104,16 @@ class StdioChannel:
             if self._process:
                 await self._process.aclose()
 
-    async def _answer(self, process: ServerProcess, exchange: Exchange, asked: JsonObject) -> None:
+    async def _answer(
+        self, process: ServerProcess, exchange: McpExchange, asked: JsonObject
+    ) -> None:
         answer = stock_answer(asked)
         try:
             answer = await exchange.answer(asked)
         finally:
-            process.write(codec.dump(answer))
+            process.write(dump_json(answer))
 
-    def _stop_waiting(self, exchange: Exchange, request_id: object) -> None:
+    def _stop_waiting(self, exchange: McpExchange, request_id: object) -> None:
         """Remember an answer that may still come, so that no other request takes it."""
         body = exchange.request.body
         if request_id is not None:
@@ -121,7 +125,7 @@ class StdioChannel:
         assert self._process
         if isinstance(line, TooLong):
             return self._read_too_long(line)
-        message = codec.load(line) if line.lstrip().startswith((b"{", b"[")) else None
+        message = load_json(line) if line.lstrip().startswith((b"{", b"[")) else None
         if isinstance(message, list) and message and all(map(is_response, message)):
             self._finish(self._first_raw(), line, None)
         elif not isinstance(message, dict) or not ("jsonrpc" in message or self._claims(message)):
@@ -158,7 +162,7 @@ class StdioChannel:
         if is_form(request) and can_ask:
             calls[0].events.put_nowait(request)
         elif self._process.unread_bytes < self._limit:
-            self._process.write(codec.dump(stock_answer(request)))
+            self._process.write(dump_json(stock_answer(request)))
 
     def _read_notification(self, notification: JsonObject, line: bytes) -> None:
         token = object_at(notification, "params").get("progressToken")
@@ -197,3 +201,49 @@ class StdioChannel:
     def _end(self) -> None:
         while self._pending and self._process:
             self._pending.popitem()[1].events.put_nowait(self._process.failure())
+
+
+#: How long a request waits for an answer with its own id, once one with another id has come.
+GRACE_SECONDS = 0.3
+
+
+class WatchedStdio(StdioChannel):
+    """Sets such answers aside, where the client would take them for the next request's."""
+
+    def __init__(self, command: Command, token: str | None) -> None:
+        super().__init__(partial(ChildProcess, command), token, REPLY_LIMIT)
+        self.unasked: deque[Response] = deque(maxlen=8)
+        #: More than one, if the server died.
+        self.processes: list[ServerProcess] = []
+        self._fallback: asyncio.TimerHandle | None = None
+
+    async def open(self) -> ServerProcess:
+        process = await super().open()
+        if process not in self.processes:
+            self.processes.append(process)
+        return process
+
+    def _read(self, line: bytes | TooLong) -> None:
+        # A long line is a listing, which should not be parsed twice.
+        if isinstance(line, TooLong) or len(line) > 100_000 or not line.startswith(b"{"):
+            return super()._read(line)
+        message = load_json(line)
+        if not is_response(message) or "jsonrpc" not in message or id_of(message) in self._pending:
+            return super()._read(line)
+        if id_of(message) not in self._abandoned:
+            self.unasked.append(answer := Response(line, message=message))
+            self._offer_later(answer)
+        return None
+
+    def _offer_later(self, answer: Response) -> None:
+        if self._fallback:
+            self._fallback.cancel()
+        if self._pending:
+            oldest = next(iter(self._pending))
+            loop = asyncio.get_running_loop()
+            self._fallback = loop.call_later(GRACE_SECONDS, self._offer, oldest, answer)
+
+    def _offer(self, slot: object, answer: Response) -> None:
+        if slot in self._pending and answer in self.unasked:
+            self.unasked.remove(answer)
+            self._finish(slot, answer.body, answer.message)

@@ -7,21 +7,18 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Self
 
-from toolrig.client.errors import refusal, unreadable
-from toolrig.client.failures import ConnectionLost
+from toolrig.client.errors import ConnectionLost, refusal, unreadable
 from toolrig.client.http import REPLY_LIMIT, HttpServer
-from toolrig.client.mcp.calls import call_tool
-from toolrig.client.mcp.exchange import Channel, Exchange, RawRequest
-from toolrig.client.mcp.http import HttpChannel
-from toolrig.client.mcp.parameters import Path, mirrored_headers, mirrored_paths
-from toolrig.client.mcp.replies import read_reply
+from toolrig.client.mcp.calls import call_tool, read_reply
+from toolrig.client.mcp.exchange import Channel, McpExchange, RawRequest
+from toolrig.client.mcp.http import HttpChannel, Path, mirrored_headers, mirrored_paths
 from toolrig.client.mcp.session import REVISIONS, HandshakeRefused, Session
 from toolrig.client.mcp.stdio import Spawn, StdioChannel
-from toolrig.client.reply import Reply, Tool
-from toolrig.client.response import Response, object_at
+from toolrig.client.replies import Reply, Response, Tool
 from toolrig.client.transport import Invocation, Sender, Transport
+from toolrig.common.json import object_at
+from toolrig.contract.definitions import KEY_ARGUMENT
 from toolrig.contract.errors import ActionError
-from toolrig.contract.names import KEY_ARGUMENT
 from toolrig.wire import mcp
 
 logger = logging.getLogger("toolrig.client")
@@ -110,7 +107,7 @@ class McpTransport(Transport):
 
     async def send(self, request: RawRequest, sender: Sender, *, wait: bool = True) -> Response:
         request = replace(request, headers={**sender.headers, **request.headers})
-        exchange = Exchange(request, raw=True, wait=wait, cancellable=False)
+        exchange = McpExchange(request, raw=True, wait=wait, cancellable=False)
         return await self.session(sender).channel.send(exchange)
 
     def last_output(self, sender: Sender) -> str:
@@ -195,8 +192,8 @@ class McpTransport(Transport):
             params = {"cursor": cursor}
 
 
-def _listing(session: Session, params: dict[str, object] | None, sender: Sender) -> Exchange:
-    return Exchange(session.frame("tools/list", params, sender))
+def _listing(session: Session, params: dict[str, object] | None, sender: Sender) -> McpExchange:
+    return McpExchange(session.frame("tools/list", params, sender))
 
 
 def _can_mirror(tool: Tool, mirrored: dict[str, dict[str, Path]]) -> bool:

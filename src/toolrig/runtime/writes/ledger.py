@@ -4,21 +4,27 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from toolrig.contract.clock import Clock
 from toolrig.contract.errors import Unavailable
-from toolrig.journal import transitions
-from toolrig.journal.admission import Applicant, Obstacle
-from toolrig.journal.entries import Answer, CommitInDoubt, Delivery, Entry, JournalError
-from toolrig.journal.journal import Journal
-from toolrig.journal.leases import Leases
-from toolrig.journal.page import Page, Step
-from toolrig.runtime.failures import log
-from toolrig.runtime.messages import Outcome
-
-if TYPE_CHECKING:
-    from toolrig.runtime.app import App
+from toolrig.journal.entries import (
+    Applicant,
+    CommitInDoubt,
+    Delivery,
+    Entry,
+    JournalError,
+    Obstacle,
+    Operation,
+    Page,
+    StoredOutcome,
+    conclude,
+    deliver,
+    release,
+)
+from toolrig.journal.journal import Journal, Leases
+from toolrig.runtime.definition import AppDefinition
+from toolrig.runtime.messages import Outcome, log
 
 T = TypeVar("T")
 
@@ -29,7 +35,7 @@ _OPENING = 5
 
 
 class Ledger:
-    def __init__(self, app: "App[Any]", clock: Clock, url: str | None) -> None:
+    def __init__(self, app: AppDefinition[Any], clock: Clock, url: str | None) -> None:
         self._app = app
         self.journal = Journal(url, clock)
         self.leases = Leases(self.journal, app.lease)
@@ -41,7 +47,7 @@ class Ledger:
     async def wait_until_open(self) -> None:
         """Only the first try is waited for. If it fails, each later step tries again."""
         if self._opening is None:
-            self._opening = self.journal.apply(Step(lambda page: None, slot="0"))
+            self._opening = self.journal.apply(Operation(lambda page: None, slot="0"))
             self._opening.add_done_callback(lambda tried: tried.exception())  # a later step logs it
         if not self._opening.done():
             await asyncio.wait([self._opening], timeout=_OPENING)
@@ -69,20 +75,20 @@ class Ledger:
             self._ended[attempt] = asyncio.get_running_loop().create_future()
         return entry
 
-    def release(self, slot: str, attempt: str) -> Step[None]:
+    def release(self, slot: str, attempt: str) -> Operation[None]:
         keep = self._app.keep_writes
-        return Step(lambda page: transitions.release(page, slot, attempt, keep), slot)
+        return Operation(lambda page: release(page, slot, attempt, keep), slot)
 
-    async def refuse(self, applicant: Applicant, answer: Answer) -> None:
+    async def refuse(self, applicant: Applicant, answer: StoredOutcome) -> None:
         rule = partial(applicant.refuse, answer=answer, keep=self._app.keep_writes)
         await self._apply_for(applicant, rule)
 
-    async def conclude(self, seen: Entry, answer: Answer | None) -> None:
+    async def conclude(self, seen: Entry, answer: StoredOutcome | None) -> None:
         keep = self._app.keep_writes
-        step = Step(lambda page: transitions.conclude(page, seen, answer, keep), seen.slot)
+        step = Operation(lambda page: conclude(page, seen, answer, keep), seen.slot)
         await _needed(self.journal.apply(step))
 
-    async def end(self, step: Step[T], attempt: str) -> T | None:
+    async def end(self, step: Operation[T], attempt: str) -> T | None:
         """Record how an attempt ended. If that fails, it goes on trying behind the caller."""
         ended = self._ended[attempt]
         ended.add_done_callback(lambda _: self._ended.pop(attempt))
@@ -101,7 +107,7 @@ class Ledger:
         return outcome
 
     def report(self, slot: str, attempt: str, delivery: Delivery) -> None:
-        step = Step(lambda page: transitions.deliver(page, slot, attempt, delivery), slot)
+        step = Operation(lambda page: deliver(page, slot, attempt, delivery), slot)
         if delivery == "lost":
             self.leases.abandoned.add(attempt)
             self._insist(step, then=lambda: self.leases.abandoned.discard(attempt))
@@ -128,10 +134,10 @@ class Ledger:
 
     def _apply_for(self, applicant: Applicant, rule: Callable[[Page], T]) -> Awaitable[T]:
         intent = applicant.intent
-        return _needed(self.journal.apply(Step(rule, intent.slot, intent.fingerprint)))
+        return _needed(self.journal.apply(Operation(rule, intent.slot, intent.fingerprint)))
 
     def _insist(
-        self, step: Step[T], then: Callable[[], object] = lambda: None
+        self, step: Operation[T], then: Callable[[], object] = lambda: None
     ) -> asyncio.Future[T]:
         """The first try at a step. Others follow until it is recorded, and `then` is called."""
 
@@ -146,7 +152,7 @@ class Ledger:
         first.add_done_callback(tried)
         return first
 
-    async def _retry(self, step: Step[Any], then: Callable[[], object]) -> None:
+    async def _retry(self, step: Operation[Any], then: Callable[[], object]) -> None:
         pause = 0.05
         while not self.journal.closed:
             await asyncio.sleep(pause)

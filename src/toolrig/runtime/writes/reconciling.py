@@ -1,18 +1,115 @@
-"""Finding out what became of a write whose outcome is unknown."""
+"""Settling a write whose outcome is unknown: by `reconcile`, or on an operator's word."""
 
 import asyncio
+import json
+import math
+import sys
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
-from toolrig.contract.errors import DidNotHappen
-from toolrig.journal.entries import Answer, Entry
-from toolrig.runtime.failures import log, must_propagate, sole
-from toolrig.runtime.invocation import Invocation
-from toolrig.runtime.signatures import Step
-from toolrig.runtime.writes.stored_calls import revive
+from pydantic_core import ValidationError, from_json, to_json, to_jsonable_python
 
-if TYPE_CHECKING:
-    from toolrig.runtime.build import Build
+from toolrig.common.text import printable
+from toolrig.contract.callers import Caller
+from toolrig.contract.errors import DidNotHappen, InvalidInput, PreconditionFailed
+from toolrig.contract.inputs import STARS, InputCodec, explain
+from toolrig.contract.limits import DEEPEST, Limits
+from toolrig.contract.results import BadResult
+from toolrig.journal.entries import Entry, Operation, Page, StoredOutcome, conclude
+from toolrig.runtime.actions import Action
+from toolrig.runtime.call import Resources, RunningCall
+from toolrig.runtime.definition import AppDefinition
+from toolrig.runtime.messages import Request, log, must_propagate, refusal, sole
+from toolrig.runtime.signatures import BoundFunction, read_signature
+
+# The call was within the limits. With its defaults filled in, it may not be.
+_NO_LIMITS = Limits(message_bytes=sys.maxsize, depth=DEEPEST)
+
+
+def dump(call: RunningCall) -> str:
+    caller, fields = call.context.caller, call.action.contract.input.masked(call.input)
+    stored = {
+        "roles": sorted(caller.roles),
+        "scopes": sorted(caller.scopes),
+        "claims": _claims(caller, call.request.credential),
+        "input": fields,
+        "as_sent": _as_sent(fields, call.request.arguments),
+        "resolved": call.record_ids,
+    }
+    return json.dumps(stored)
+
+
+async def revive(
+    running: Resources[Any],
+    action: Action,
+    step: BoundFunction,
+    entry: Entry,
+    retry: RunningCall | None,
+) -> RunningCall:
+    stored = json.loads(entry.call)
+    # A caller who retries brings the claims that could not be stored.
+    claims = {**(retry.context.caller.claims if retry else {}), **stored["claims"]}
+    caller = Caller(entry.caller or "", stored["roles"], stored["scopes"], claims)
+    request = Request(action.name, stored["input"], state=retry.request.state if retry else {})
+    call = RunningCall(running, action, request, caller)
+    call.key, call.context.idempotency_key = entry.key, entry.id
+    call.input = _decoded(action.contract.input, stored)
+    # A parameter of plain text takes the id itself: the write may have removed the record.
+    as_ids = {p.name for p in read_signature(step.function)[0] if p.annotation in (str, str | None)}
+    wants_records = bool(step.call) and isinstance(call.input, dict)
+    for name, id in stored["resolved"].items():
+        if name in as_ids:
+            call.records[name] = id
+        elif name in step.fields or wants_records:
+            call.records[name] = await _record(call, name, id)
+    return call
+
+
+async def _record(call: RunningCall, name: str, id: str) -> object:
+    resolver = call.action.resolvers[name]
+    for record in await call.running.run(resolver.search, id, call.context):
+        if str(resolver.id(record)) == id:
+            return record
+    raise LookupError(
+        f"The {resolver.noun} {id!r} is no longer found. To be given its id alone, "
+        f"let reconcile take `{name}: str`."
+    )
+
+
+def _as_sent(fields: dict[str, Any], sent: object) -> dict[str, Any]:
+    """The fields that decoding changed, as they were before. Never one that holds a secret."""
+    assert isinstance(sent, dict)
+    return {
+        name: to_jsonable_python(sent[name])
+        for name, value in fields.items()
+        if sent.get(name) not in (None, value) and STARS.encode() not in to_json(value)
+    }
+
+
+def _decoded(codec: InputCodec, stored: dict[str, Any]) -> object:
+    """The decoded fields hold the defaults of the time, which may have been made afresh. They
+    serve unless a validator would act on its own output."""
+    with suppress(InvalidInput):
+        decoded = codec.decode(stored["input"], _NO_LIMITS)
+        if codec.masked(decoded) == stored["input"]:
+            return decoded
+    return codec.decode(stored["input"] | stored["as_sent"], _NO_LIMITS)
+
+
+def _claims(caller: Caller, credential: object) -> dict[str, Any]:
+    """Those that are JSON, and do not hold the credential."""
+    token = json.dumps(credential)[1:-1] if isinstance(credential, str) else ""
+    kept = {}
+    for name, value in caller.claims.items():
+        try:
+            text = json.dumps({name: value})
+        except (TypeError, ValueError):
+            continue
+        if not token or token not in text:
+            kept[name] = value
+    return kept
+
 
 Verdict = Literal["happened", "did_not_happen", "too_early", "failed", "no_reconcile"]
 
@@ -35,16 +132,16 @@ class Finding:
         return self.verdict in ("happened", "did_not_happen")
 
 
-async def reconcile_all(build: "Build[Any]") -> list[Finding]:
-    ledger = build.writes.ledger
+async def reconcile_all(running: Resources[Any]) -> list[Finding]:
+    ledger = running.ledger
     now, unsettled = await ledger.journal.use(
-        lambda store: store.search(app=build.app.name, unsettled=True)
+        lambda store: store.search(app=running.app.name, unsettled=True)
     )
     room = asyncio.Semaphore(_AT_ONCE)
 
     async def in_turn(entry: Entry) -> Finding:
         async with room:
-            return await reconcile(build, entry, now)
+            return await reconcile(running, entry, now)
 
     return await asyncio.gather(
         *(
@@ -56,29 +153,29 @@ async def reconcile_all(build: "Build[Any]") -> list[Finding]:
 
 
 async def reconcile(
-    build: "Build[Any]", entry: Entry, seen_at: float, retry: Invocation | None = None
+    running: Resources[Any], entry: Entry, seen_at: float, retry: RunningCall | None = None
 ) -> Finding:
     def finding(verdict: Verdict, wait: float = 0) -> Finding:
-        if build.on_branch:
-            build.on_branch(entry.action, f"reconcile:{verdict}")
+        if running.on_branch:
+            running.on_branch(entry.action, f"reconcile:{verdict}")
         return Finding(entry.id, entry.action, entry.key, verdict, wait)
 
-    action = build.app.actions.get(entry.action)
+    action = running.app.actions.get(entry.action)
     if action is None or action.reconcile is None:
         return finding("no_reconcile")
 
-    async def ask(step: Step) -> Answer | None:
-        call = await revive(build, action, step, entry, retry)
+    async def ask(step: BoundFunction) -> StoredOutcome | None:
+        call = await revive(running, action, step, entry, retry)
         try:
-            return Answer(action.contract.result.encode(await call.run(step)))
+            return StoredOutcome(action.contract.result.encode(await call.run(step)))
         except Exception as raised:
             if not isinstance(sole(raised), DidNotHappen):
                 raise
             return None
 
     try:
-        ends = build.clock.now() + (action.deadline or build.app.deadline)
-        answer = await build.clock.cutoff(ends, ask(action.reconcile))
+        ends = running.clock.now() + (action.deadline or running.app.deadline)
+        answer = await running.clock.cutoff(ends, ask(action.reconcile))
     except BaseException as raised:
         if must_propagate(raised):
             raise
@@ -88,5 +185,51 @@ async def reconcile(
     wait = entry.alive_until + action.settle_after - seen_at
     if answer is None and wait > 0:
         return finding("too_early", wait)
-    await build.writes.ledger.conclude(entry, answer)
+    await running.ledger.conclude(entry, answer)
     return finding("happened" if answer else "did_not_happen")
+
+
+class CannotSettle(Exception):
+    """The message says why."""
+
+
+def as_result(app: AppDefinition[Any], entry: Entry, json: str) -> StoredOutcome:
+    """A result for this entry. It is checked, since callers will be sent it."""
+    if entry.action not in app.actions:
+        raise CannotSettle(f"{app.name} no longer has {entry.action}, so it can have no result.")
+    codec = app.actions[entry.action].contract.result
+    try:
+        return StoredOutcome(codec.encode(codec.decode(value := from_json(json))))
+    except ValidationError as failure:
+        problem = explain(failure, value, codec.schema).message
+    except (ValueError, TypeError, BadResult) as error:
+        problem = str(error)
+    raise CannotSettle(f"That is not JSON of what {entry.action} returns: {problem}")
+
+
+def as_failure(message: str) -> StoredOutcome:
+    return StoredOutcome(refusal(PreconditionFailed(printable(message))).json, failed=True)
+
+
+def settlement(
+    app: AppDefinition[Any], seen: Entry, answer: StoredOutcome | None
+) -> Operation[str | None]:
+    """Settle `seen` with an answer, or None if it did not happen. The step gives any objection."""
+    action = app.actions.get(seen.action)
+
+    def rule(page: Page) -> str | None:
+        entry = page.get(seen.slot)
+        if entry is None or entry.state in ("done", "free"):
+            return "It is settled already."
+        if entry.attempt != seen.attempt:
+            return "It has just been run again."
+        state = entry.state_at(page.now)
+        if state == "running" and (answer is None or entry.delivery == "awaited"):
+            return "Its handler is still running. Let it end, or stop its process."
+        wait = entry.alive_until + (action.settle_after if action else 0) - page.now
+        if answer is None and wait > 0:
+            return f"Its request could still land. Check again in {math.ceil(wait)} s."
+        conclude(page, entry, answer, app.keep_writes)
+        return None
+
+    return Operation(rule, seen.slot)

@@ -11,9 +11,8 @@ import jwt as pyjwt
 from pydantic_core import from_json, to_json
 
 from toolrig.contract.callers import Caller
+from toolrig.contract.definitions import DefinitionError
 from toolrig.contract.errors import Unauthenticated
-from toolrig.contract.mistakes import DefinitionError
-from toolrig.surfaces.auth.bearer import Bearer, Discovery, is_web_address, listed
 from toolrig.surfaces.auth.key_sets import (
     FixedKeys,
     Key,
@@ -23,6 +22,7 @@ from toolrig.surfaces.auth.key_sets import (
     fetch_keys,
     is_trustworthy,
 )
+from toolrig.surfaces.auth.schemes import Bearer, Discovery, is_web_address, listed
 
 Claims = Mapping[str, Any]
 ToCaller = Callable[[Claims], Caller | Awaitable[Caller | None] | None]

@@ -17,16 +17,15 @@ from pydantic import PrivateAttr
 from pydantic_core import from_json, to_json
 
 from toolrig.contract.callers import Caller
+from toolrig.contract.definitions import DefinitionError
 from toolrig.contract.errors import ActionError, ApprovalRequired, Unauthenticated
-from toolrig.contract.mistakes import DefinitionError
 from toolrig.runtime.actions import Action
-from toolrig.runtime.app import App
 from toolrig.runtime.authentication import token_in_environment
+from toolrig.runtime.definition import AppDefinition
 from toolrig.runtime.hosting import Hosted, StartOptions
 from toolrig.runtime.messages import Credential, Outcome, Request
 from toolrig.surfaces.mcp import tools
-from toolrig.surfaces.mcp.peers import can_elicit
-from toolrig.surfaces.mcp.progress import ProgressFeed
+from toolrig.surfaces.mcp.peers import ProgressFeed, can_elicit
 from toolrig.wire import mcp
 
 CallerOf = Callable[[AccessToken], Caller]
@@ -34,7 +33,7 @@ CallerOf = Callable[[AccessToken], Caller]
 
 def add_to_fastmcp(
     server: FastMCP[Any],
-    app: App[Any],
+    app: AppDefinition[Any],
     actions: Iterable[str] | None = None,
     *,
     caller: CallerOf | None = None,
@@ -92,10 +91,10 @@ class _Actions(Provider):
         return shown[0] if shown else None
 
     async def _shown(self, names: frozenset[str]) -> list[Tool]:
-        build = self.hosted.build
+        running = self.hosted.running
         try:
-            caller = await build.authenticate(self.request("", None).credential)
-            return [self._tools[action.name] for action in build.listing(caller, names)]
+            caller = await running.authenticate(self.request("", None).credential)
+            return [self._tools[action.name] for action in running.listing(caller, names)]
         except Unauthenticated:
             return []
         except ActionError as error:
@@ -179,7 +178,7 @@ class _ActionTool(Tool):
 
         request.progress = feed = ProgressFeed(0, notify)
         try:
-            return await self._provider.hosted.build.call(request)
+            return await self._provider.hosted.running.call(request)
         finally:
             feed.close()
             await asyncio.gather(*reports, return_exceptions=True)

@@ -5,11 +5,10 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
-from toolrig.runtime.build import Build
+from toolrig.runtime.pipeline import RunningApp
+from toolrig.surfaces.exchange import HttpExchange, Refused, challenge_headers
 from toolrig.surfaces.mcp.peers import Peer
-from toolrig.surfaces.mcp.server import Answer, McpServer
-from toolrig.surfaces.web.challenges import challenge_headers
-from toolrig.surfaces.web.exchange import Exchange, Refused
+from toolrig.surfaces.mcp.server import McpResponse, McpServer
 from toolrig.wire import jsonrpc, mcp
 
 _MOST_WAITING_EVENTS = 1000
@@ -21,11 +20,11 @@ _STREAM_HEADERS = (
 
 
 class McpEndpoint:
-    def __init__(self, build: Build[Any], actions: Iterable[str] | None = None) -> None:
-        self._server = McpServer(build, actions)
-        self._auth, self._limits = build.app.auth, build.app.limits
+    def __init__(self, running: RunningApp[Any], actions: Iterable[str] | None = None) -> None:
+        self._server = McpServer(running, actions)
+        self._auth, self._limits = running.app.auth, running.app.limits
 
-    async def __call__(self, exchange: Exchange) -> None:
+    async def __call__(self, exchange: HttpExchange) -> None:
         body = await exchange.read_json(self._limits)
         try:
             value = jsonrpc.parse(body, self._limits)
@@ -42,7 +41,7 @@ class McpEndpoint:
         work = (
             stream.during(self._server, value, peer) if stream else self._server.answer(value, peer)
         )
-        answer = await exchange.while_connected(work, self._server.build.clock)
+        answer = await exchange.while_connected(work, self._server.running.clock)
         if answer is None:
             return await exchange.respond(202)
         if stream and exchange.started:
@@ -60,7 +59,7 @@ class McpEndpoint:
         return jsonrpc.RpcError(jsonrpc.INVALID_REQUEST, refused.message).response(None)
 
 
-def _wants_progress(value: Any, exchange: Exchange) -> bool:
+def _wants_progress(value: Any, exchange: HttpExchange) -> bool:
     try:
         wanted = "progressToken" in value["params"]["_meta"]
     except (KeyError, TypeError):
@@ -72,11 +71,11 @@ def _wants_progress(value: Any, exchange: Exchange) -> bool:
 class _Stream:
     """It starts with the first event, so that a refusal still gets its own status."""
 
-    def __init__(self, exchange: Exchange) -> None:
+    def __init__(self, exchange: HttpExchange) -> None:
         self._exchange = exchange
         self._events: asyncio.Queue[bytes | None] = asyncio.Queue()
 
-    async def during(self, server: McpServer, value: object, peer: Peer) -> Answer | None:
+    async def during(self, server: McpServer, value: object, peer: Peer) -> McpResponse | None:
         peer.notify = self._offer
         task = asyncio.create_task(server.answer(value, peer))
         task.add_done_callback(lambda _: self._events.put_nowait(None))

@@ -8,11 +8,10 @@ from typing import Any
 from pydantic_core import to_json
 
 from toolrig.contract.errors import ActionError, ApprovalRequired, NotFound
-from toolrig.runtime.build import Build
 from toolrig.runtime.messages import Outcome, Request, report_delivery
+from toolrig.runtime.pipeline import RunningApp
 from toolrig.surfaces.mcp import tools
-from toolrig.surfaces.mcp.peers import Peer, can_elicit, revision_of
-from toolrig.surfaces.mcp.progress import ProgressFeed
+from toolrig.surfaces.mcp.peers import Peer, ProgressFeed, can_elicit, revision_of
 from toolrig.wire import jsonrpc, mcp
 from toolrig.wire.jsonrpc import INVALID_PARAMS, Message, RpcError
 
@@ -23,7 +22,7 @@ _STATUSES = {jsonrpc.METHOD_NOT_FOUND: 404}
 
 
 @dataclass(slots=True)
-class Answer:
+class McpResponse:
     body: bytes
     #: For HTTP: the status, and the error that a challenge may go with.
     status: int = 200
@@ -36,14 +35,14 @@ class Answer:
 
 
 class McpServer:
-    def __init__(self, build: Build[Any], actions: Iterable[str] | None = None) -> None:
-        self.build = build
-        self._exposed = build.app.exposing(actions)
-        self._info = {"name": build.app.name, "version": build.app.version}
+    def __init__(self, running: RunningApp[Any], actions: Iterable[str] | None = None) -> None:
+        self.running = running
+        self._exposed = running.app.exposing(actions)
+        self._info = {"name": running.app.name, "version": running.app.version}
         self._signature = to_json({mcp.SERVER_INFO: self._info})[1:-1]
         self._definitions: dict[tuple[str, bool], bytes] = {}
 
-    async def answer(self, value: object, peer: Peer) -> Answer | None:
+    async def answer(self, value: object, peer: Peer) -> McpResponse | None:
         """The answer to one parsed message. A notification or a response has none."""
         if isinstance(value, list) and value and peer.revision == mcp.OLDEST:
             return await self._answer_batch(value, peer)
@@ -59,37 +58,37 @@ class McpServer:
             if message.method == "tools/call":
                 return await self._call(message.id, message.params, meta, revision, peer)
             members = await self._describe(message, revision, peer)
-            return Answer(self._response(message.id, [members], revision, []))
+            return McpResponse(self._response(message.id, [members], revision, []))
         except RpcError as error:
             # Older clients read an error's body only from a 200.
             status = _STATUSES.get(error.code, 400) if revision == mcp.MODERN else 200
-            return Answer(error.response(jsonrpc.id_of(value)), status)
+            return McpResponse(error.response(jsonrpc.id_of(value)), status)
         except ActionError as error:
             failure = RpcError(error.rpc_code, error.message, error.to_json())
-            return Answer(failure.response(jsonrpc.id_of(value)), error.http_status, error)
+            return McpResponse(failure.response(jsonrpc.id_of(value)), error.http_status, error)
 
-    async def _answer_batch(self, values: list[object], peer: Peer) -> Answer | None:
-        most = self.build.app.limits.in_flight
+    async def _answer_batch(self, values: list[object], peer: Peer) -> McpResponse | None:
+        most = self.running.app.limits.in_flight
         if len(values) > most or any(isinstance(each, list) for each in values):
             error = RpcError(jsonrpc.INVALID_REQUEST, f"A batch is at most {most} messages.")
-            return Answer(error.response(None), 400)
+            return McpResponse(error.response(None), 400)
         answered = await asyncio.gather(*(self.answer(each, peer) for each in values))
         answers = [each for each in answered if each]
         if not answers:
             return None
         # One credential covers them all, so if it was refused for all, HTTP can say so.
-        first = answers[0] if all(each.status == 401 for each in answers) else Answer(b"")
+        first = answers[0] if all(each.status == 401 for each in answers) else McpResponse(b"")
         body = b"[%b]" % b",".join(each.body for each in answers)
         awaiting = tuple(outcome for each in answers for outcome in each.awaiting)
-        return Answer(body, first.status, first.refusal, awaiting)
+        return McpResponse(body, first.status, first.refusal, awaiting)
 
     async def _describe(self, message: Message, revision: str, peer: Peer) -> bytes:
         """The members of the result of any request but a call."""
         method, modern = message.method, revision == mcp.MODERN
         # On stdio a host gets to connect, and then to show why the listing was refused.
         if method == "tools/list" or peer.headers is not None:
-            caller = await self.build.authenticate(peer.credential)
-            actions = self.build.listing(caller, self._exposed)
+            caller = await self.running.authenticate(peer.credential)
+            actions = self.running.listing(caller, self._exposed)
         if method == "tools/list":
             if message.params.get("cursor") is not None:
                 raise RpcError(INVALID_PARAMS, "Unknown cursor: the listing is one page.")
@@ -110,13 +109,13 @@ class McpServer:
 
     def _introduction(self, **members: object) -> bytes:
         members["capabilities"] = {"tools": {}}
-        if self.build.app.instructions:
-            members["instructions"] = self.build.app.instructions
+        if self.running.app.instructions:
+            members["instructions"] = self.running.app.instructions
         return to_json(members)[1:-1]
 
     def _definition(self, name: str, modern: bool) -> bytes:
         if (name, modern) not in self._definitions:
-            action = self.build.app.actions[name]
+            action = self.running.app.actions[name]
             self._definitions[name, modern] = tools.definition(action, modern=modern)
         return self._definitions[name, modern]
 
@@ -127,23 +126,23 @@ class McpServer:
         meta: dict[str, Any],
         revision: str,
         peer: Peer,
-    ) -> Answer:
+    ) -> McpResponse:
         request = self._request(params, meta, peer)
         token, feed = meta.get("progressToken"), None
         if isinstance(token, str | int) and peer.notify:
             request.progress = feed = ProgressFeed(token, peer.notify)
         try:
-            outcome = await self.build.call(request)
+            outcome = await self.running.call(request)
             needed = outcome.error
             if isinstance(needed, ApprovalRequired) and needed.state:
                 if request.approval is not None:
                     raise RpcError(INVALID_PARAMS, _STALE_STATE)
                 if revision == mcp.MODERN and can_elicit(meta[mcp.CLIENT_CAPABILITIES]):
-                    return Answer(self._input_required(id, needed))
+                    return McpResponse(self._input_required(id, needed))
                 if revision != mcp.MODERN and peer.ask and can_elicit(peer.capabilities):
                     reply = await peer.ask("elicitation/create", tools.elicitation(needed))
                     if _take_reply(request, needed.state, reply):
-                        outcome = await self.build.call(request)
+                        outcome = await self.running.call(request)
         finally:
             if feed:
                 feed.close()
@@ -151,7 +150,7 @@ class McpServer:
             self._raise_outside_result(outcome, outcome.error, peer)
         flags: list[bytes] = []
         body = self._response(id, tools.result_members(outcome, revision, flags), revision, flags)
-        return Answer(body, 200, None, (outcome,) if outcome.on_sent else ())
+        return McpResponse(body, 200, None, (outcome,) if outcome.on_sent else ())
 
     def _request(self, params: dict[str, Any], meta: dict[str, Any], peer: Peer) -> Request:
         name = params.get("name")
@@ -174,7 +173,7 @@ class McpServer:
         if outcome.action is None and isinstance(error, NotFound):
             raise RpcError(INVALID_PARAMS, error.message, error.to_json())
         if peer.headers is not None and not outcome.on_sent and not outcome.replayed:
-            auth = self.build.app.auth
+            auth = self.running.app.auth
             if outcome.action is None or (auth and auth.challenge(error, presented=True)):
                 raise error
 

@@ -1,29 +1,110 @@
-"""MCP over stdio: one message a line, answered concurrently."""
+"""MCP over stdio: one message a line, on streams that are kept for the protocol alone."""
 
 import asyncio
 import itertools
+import os
 import signal
+import sys
+import threading
 from collections.abc import Callable, Iterable
+from contextlib import suppress
+from queue import SimpleQueue
 from typing import Any, Protocol
 from weakref import WeakSet
 
-from toolrig.runtime.app import App
 from toolrig.runtime.authentication import token_in_environment
+from toolrig.runtime.definition import AppDefinition
+from toolrig.runtime.hosting import start
 from toolrig.surfaces.mcp.peers import Peer
-from toolrig.surfaces.mcp.pipes import Pipes
 from toolrig.surfaces.mcp.server import McpServer
 from toolrig.wire import jsonrpc
 from toolrig.wire.lines import LineReader, TooLong
+
+_CHUNK = 256 * 1024
+_MOST_UNSENT_BYTES = 64 * 1024 * 1024
+
+
+class Pipes:
+    """Takes over stdin and stdout. Make it before any of the user's code is imported.
+
+    From then on, whatever else writes to stdout (`print`, C code, a child process) reaches stderr,
+    and whatever else reads stdin finds it empty. Threads move the bytes, as they can on any
+    system and for any kind of file.
+    """
+
+    def __init__(self) -> None:
+        self._input, self._output = os.dup(0), os.dup(1)
+        with open(os.devnull, "rb") as nothing:  # noqa: PTH123
+            os.dup2(nothing.fileno(), 0)
+        os.dup2(2, 1)
+        sys.stdout = sys.stderr
+        self._outbox: SimpleQueue[tuple[bytes, Callable[[bool], object] | None]] = SimpleQueue()
+        self._queued = self._written = 0
+        self._progress = threading.Condition()
+
+    def start(self, on_data: Callable[[bytes], object]) -> None:
+        """`on_data` is called on the running loop with each chunk, and with b"" at the end."""
+        self._loop = asyncio.get_running_loop()
+        threading.Thread(target=self._read, args=(on_data,), daemon=True).start()
+        threading.Thread(target=self._write, daemon=True).start()
+
+    def send(self, message: bytes, then: Callable[[bool], object] | None = None) -> None:
+        """Queue one line. `then` is told, on the loop, whether it could be written."""
+        self._queued += len(message) + 1
+        self._outbox.put((message + b"\n", then))
+
+    @property
+    def congested(self) -> bool:
+        return self._queued - self._written > _MOST_UNSENT_BYTES
+
+    async def flush(self, seconds: float) -> None:
+        def wait() -> None:
+            with self._progress:
+                self._progress.wait_for(lambda: self._written >= self._queued, seconds)
+
+        await asyncio.to_thread(wait)
+
+    def _read(self, on_data: Callable[[bytes], object]) -> None:
+        taken = threading.Semaphore(4)
+
+        def deliver(chunk: bytes) -> None:
+            taken.release()
+            on_data(chunk)
+
+        with suppress(RuntimeError):  # the loop has closed
+            with suppress(OSError):
+                while taken.acquire() and (chunk := os.read(self._input, _CHUNK)):
+                    self._loop.call_soon_threadsafe(deliver, chunk)
+                    with self._progress:  # a client that does not read is not read from
+                        self._progress.wait_for(lambda: not self.congested)
+            self._loop.call_soon_threadsafe(on_data, b"")
+
+    def _write(self) -> None:
+        while True:
+            line, then = self._outbox.get()
+            rest = memoryview(line)
+            with suppress(OSError):  # the client has gone
+                while rest:
+                    rest = rest[os.write(self._output, rest) :]
+            if then:
+                with suppress(RuntimeError):
+                    self._loop.call_soon_threadsafe(then, not rest)
+            with self._progress:
+                self._written += len(line)
+                self._progress.notify_all()
+
 
 _FLUSH_SECONDS = 10
 _STOPS = (signal.SIGINT, signal.SIGTERM)
 
 
-async def serve_stdio(app: App[Any], pipes: Pipes, actions: Iterable[str] | None = None) -> None:
+async def serve_stdio(
+    app: AppDefinition[Any], pipes: Pipes, actions: Iterable[str] | None = None
+) -> None:
     """Serve until stdin closes or a signal asks to stop. Calls in flight are answered first."""
     app.exposing(actions)
-    async with app.start() as build:
-        connection = Connection(McpServer(build, actions), pipes, token_in_environment())
+    async with start(app) as running:
+        connection = StdioConnection(McpServer(running, actions), pipes, token_in_environment())
         loop = asyncio.get_running_loop()
         for stop in _STOPS:
             signal.signal(stop, lambda *_: loop.call_soon_threadsafe(connection.receive, b""))
@@ -40,16 +121,16 @@ class Output(Protocol):
     def send(self, message: bytes, then: Callable[[bool], object] | None = None) -> None: ...
 
 
-class Connection:
+class StdioConnection:
     """One client. `receive` takes its bytes, and b"" at their end."""
 
     def __init__(self, server: McpServer, output: Output, token: str | None) -> None:
         self._server, self._output = server, output
-        self._limits = server.build.app.limits
+        self._limits = server.running.app.limits
         self._lines = LineReader(self._limits.message_bytes)
         self._peer = Peer(token, self._notify, self._ask)
         self._closed = asyncio.Event()
-        self._running: set[asyncio.Task[Any]] = set()
+        self._tasks: set[asyncio.Task[Any]] = set()
         self._cancellable: dict[jsonrpc.Id | None, asyncio.Task[Any]] = {}
         # Not `task.cancelling()`: before Python 3.13, a handler's TaskGroup can leave that set.
         self._cancelled: WeakSet[asyncio.Task[Any]] = WeakSet()
@@ -74,8 +155,8 @@ class Connection:
         for question in self._questions.values():
             if not question.done():
                 question.set_result(None)
-        if self._running:
-            await asyncio.wait(self._running)
+        if self._tasks:
+            await asyncio.wait(self._tasks)
 
     def _route(self, value: Any) -> None:
         id = jsonrpc.id_of(value)
@@ -92,8 +173,8 @@ class Connection:
                 cancelled.cancel()
         else:
             task = self._cancellable[id] = asyncio.create_task(self._answer(id, value))
-            self._running.add(task)
-            task.add_done_callback(self._running.discard)
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
 
     async def _answer(self, id: jsonrpc.Id | None, value: object) -> None:
         task = asyncio.current_task()

@@ -1,14 +1,27 @@
-"""A model's tool call, read from any provider's own object or dict."""
+"""Each provider's forms: an action as its tool definition, and its tool call as a request."""
 
+import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from functools import lru_cache
+from typing import Any, Literal, get_args
+
+from pydantic_core import from_json, to_json
+
+from toolrig.common.text import did_you_mean
+from toolrig.contract.errors import InvalidInput, Issue
+from toolrig.contract.inputs import invalid
+from toolrig.runtime.actions import Action
+from toolrig.runtime.messages import Outcome, Request, refusal
+from toolrig.runtime.pipeline import RunningApp
+from toolrig.surfaces.toolkit import schemas
+from toolrig.surfaces.toolkit.schemas import stand_in_names
 
 Provider = Literal["openai-chat", "openai-responses", "anthropic", "gemini"]
 
 
 @dataclass(frozen=True, slots=True)
-class ToolCall:
+class ProviderCall:
     provider: Provider
     #: Gemini may give none.
     id: str | None
@@ -17,9 +30,9 @@ class ToolCall:
     arguments: object
 
 
-def read_call(call: object) -> ToolCall:
+def read_call(call: object) -> ProviderCall:
     """Raises TypeError for what is no tool call: that is the program's mistake, not the model's."""
-    if isinstance(call, ToolCall):
+    if isinstance(call, ProviderCall):
         return call
     provider: Provider
     kind, id = _member(call, "type"), _member(call, "id")
@@ -43,8 +56,69 @@ def read_call(call: object) -> ToolCall:
             " tool_calls, a Responses function_call item, an Anthropic tool_use block, or a Gemini"
             " function call."
         )
-    return ToolCall(provider, id or None, name, arguments)
+    return ProviderCall(provider, id or None, name, arguments)
 
 
 def _member(holder: object, name: str) -> Any:
     return holder.get(name) if isinstance(holder, Mapping) else getattr(holder, name, None)
+
+
+def definitions(actions: list[Action], provider: Provider, strict: bool) -> list[Any]:
+    """The provider's `tools` parameter: a fresh copy, which its user may change."""
+    known = get_args(Provider)
+    if provider not in known:
+        hint = did_you_mean(str(provider), known)
+        raise ValueError(f"The provider is one of {', '.join(known)}; not {provider!r}.{hint}")
+    if strict and not provider.startswith("openai"):
+        raise ValueError("strict=True is for openai-chat and openai-responses.")
+    listed: list[Any] = from_json(
+        b"[%b]" % b",".join([_definition(action, provider, strict) for action in actions])
+    )
+    return [{"function_declarations": listed}] if provider == "gemini" and listed else listed
+
+
+@lru_cache(maxsize=8192)
+def _definition(action: Action, provider: Provider, strict: bool) -> bytes:
+    tool: dict[str, object] = {"name": action.name, "description": action.contract.description}
+    schema = action.input_schema
+    if provider == "gemini":
+        return to_json(tool | {"parameters_json_schema": schemas.for_gemini(schema)})
+    if provider == "anthropic":
+        return to_json(tool | {"input_schema": schemas.portable(schema)})
+    exact = schemas.for_openai_strict(schema) if strict else None
+    # Always stated: Responses is strict unless told otherwise.
+    tool |= {"parameters": exact or schemas.portable(schema), "strict": exact is not None}
+    shaped = {"function": tool} if provider == "openai-chat" else tool
+    return to_json({"type": "function", **shaped})
+
+
+def key_for(run_id: str | None, call_id: str | None) -> str:
+    """A call with no id cannot be told from another, so each one is a new write."""
+    call_id = call_id or secrets.token_hex(16)
+    return f"{run_id}:{call_id}" if run_id else call_id
+
+
+async def perform(running: RunningApp[Any], request: Request) -> Outcome:
+    """Call, with arguments as a model gave them: perhaps as text, and under stand-in names."""
+    arguments, unreadable = request.arguments, None
+    if isinstance(arguments, str):
+        try:
+            arguments = from_json(arguments.strip() or "{}")
+        except (ValueError, TypeError) as error:
+            # The pipeline still goes first: a hidden tool must not be told from an unknown one.
+            unreadable = f"The arguments are not valid JSON: {error}."
+    elif arguments is None:
+        arguments = {}
+    action = running.app.actions.get(request.name)
+    if action and isinstance(arguments, dict) and (own := _own_names(action)):
+        arguments = {own.get(name, name): value for name, value in arguments.items()}
+    request.arguments = arguments
+    outcome = await running.call(request)
+    if unreadable and isinstance(outcome.error, InvalidInput):
+        return refusal(invalid([Issue("", unreadable)]))
+    return outcome
+
+
+@lru_cache(maxsize=8192)
+def _own_names(action: Action) -> dict[str, str]:
+    return {shown: own for own, shown in stand_in_names(action.input_schema).items()}

@@ -10,12 +10,13 @@ from pydantic_core import SchemaValidator, core_schema, from_json, to_json
 from toolrig.contract.callers import Caller
 from toolrig.contract.errors import ApprovalRequired
 from toolrig.runtime.actions import Action
-from toolrig.runtime.app import App
-from toolrig.runtime.build import Build
+from toolrig.runtime.definition import AppDefinition
 from toolrig.runtime.hosting import Hosted, StartOptions
 from toolrig.runtime.messages import Credential, Outcome, Request
-from toolrig.surfaces.toolkit import pieces, schemas
-from toolrig.surfaces.toolkit.translation import key_for, perform
+from toolrig.runtime.pipeline import RunningApp
+from toolrig.surfaces.toolkit import schemas
+from toolrig.surfaces.toolkit.calls import key_for, perform
+from toolrig.surfaces.toolkit.results import IMAGES_AND_PDF, is_content, pieces_of, text_of
 from toolrig.wire.mcp import REPLAY_NOTE
 
 try:
@@ -38,7 +39,7 @@ class ActionToolset(AbstractToolset[Any]):
 
     def __init__(
         self,
-        app: App[Any] | Build[Any],
+        app: AppDefinition[Any] | RunningApp[Any],
         *,
         token: str | Callable[[RunContext[Any]], str | None] | None = None,
         caller: Caller | Callable[[RunContext[Any]], Caller] | None = None,
@@ -69,8 +70,8 @@ class ActionToolset(AbstractToolset[Any]):
         return self._hosted.app.instructions
 
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
-        build = self._hosted.build
-        caller = await build.authenticate(self._credential(ctx))
+        running = self._hosted.running
+        caller = await running.authenticate(self._credential(ctx))
         return {
             action.name: ToolsetTool(
                 toolset=self,
@@ -83,7 +84,7 @@ class ActionToolset(AbstractToolset[Any]):
                 max_retries=ctx.max_retries,
                 args_validator=_ANYTHING,
             )
-            for action in build.listing(caller, self._exposed)
+            for action in running.listing(caller, self._exposed)
         }
 
     async def call_tool(
@@ -97,7 +98,7 @@ class ActionToolset(AbstractToolset[Any]):
             # Without the state that the person's summary came with, they are asked again.
             carried = (ctx.tool_call_metadata or {}).get("state")
             request.approval = carried if isinstance(carried, str) else self._suspended.get(key)
-        outcome = await perform(self._hosted.build, request)
+        outcome = await perform(self._hosted.running, request)
         needed = outcome.error
         if isinstance(needed, ApprovalRequired) and needed.state:
             self._suspended[key] = needed.state
@@ -106,7 +107,7 @@ class ActionToolset(AbstractToolset[Any]):
             raise pydantic_ai.ApprovalRequired({"summary": needed.summary, "state": needed.state})
         outcome.sent()
         if outcome.error:
-            raise pydantic_ai.ToolFailed(pieces.text_of(pieces.pieces(outcome, ())))
+            raise pydantic_ai.ToolFailed(text_of(pieces_of(outcome, ())))
         return _returned(outcome)
 
     def _credential(self, ctx: RunContext[Any]) -> Credential:
@@ -129,12 +130,12 @@ def _run_that_called(ctx: RunContext[Any]) -> str | None:
 
 
 def _returned(outcome: Outcome) -> Any:
-    if pieces.is_content(outcome):
+    if is_content(outcome):
         return [
             piece
             if isinstance(piece, str)
             else pydantic_ai.BinaryContent(b64decode(piece.base64), media_type=piece.mime_type)
-            for piece in pieces.pieces(outcome, pieces.IMAGES_AND_PDF)
+            for piece in pieces_of(outcome, IMAGES_AND_PDF)
         ]
     value = from_json(outcome.json)
     return {"result": value, "note": REPLAY_NOTE} if outcome.replayed else value

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from toolrig.contract.mistakes import DefinitionError
+from toolrig.contract.definitions import DefinitionError
 from toolrig.contract.schemas import Schema, alternatives
 
 # What OpenAI, Anthropic and Gemini all take as a parameter's name.

@@ -1,8 +1,8 @@
-"""One fresh start of the target and its fakes, and a record of what is done to it."""
+"""One fresh start of the target and its fakes, and the calls that are made and measured in it."""
 
 import asyncio
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,21 +10,70 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import JsonValue
 
-from toolrig.client import AsyncClient, NoAnswer
+from toolrig.client import AsyncClient, NoAnswer, Reply
 from toolrig.client import Tool as Listed
+from toolrig.common.json import as_text
+from toolrig.contract.definitions import KEY_ARGUMENT
 from toolrig.contract.errors import ActionError
-from toolrig.contract.names import KEY_ARGUMENT
-from toolrig.testing.engine import gauges
-from toolrig.testing.engine.answers import Answer
-from toolrig.testing.engine.effects import Moved, Snapshot, Unmeasurable, as_text
-from toolrig.testing.engine.results import Event, failed
+from toolrig.testing.effects import EffectDiff, EffectValues, Unmeasurable
+from toolrig.testing.engine import effect_sources
 from toolrig.testing.engine.runner import Stopped
-from toolrig.testing.engine.tools import Tool
+from toolrig.testing.engine.tools import ToolUnderTest
+from toolrig.testing.results import Event, failed
 from toolrig.testing.rig import AsyncRig
 from toolrig.testing.sandbox import Sandbox
+from toolrig.testing.sandbox.messages import UpstreamRequest
 
 if TYPE_CHECKING:
     from toolrig.testing.engine.run import Run
+
+
+@dataclass(frozen=True)
+class CallResult:
+    """Exactly one of `reply` and `unanswered` is set."""
+
+    reply: Reply | None
+    unanswered: NoAnswer | None
+    seconds: float
+
+    @property
+    def ok(self) -> bool:
+        return self.reply is not None and self.reply.ok
+
+    @property
+    def value(self) -> JsonValue:
+        value: JsonValue = self.reply.value if self.reply is not None and self.ok else None
+        return value
+
+    @property
+    def error(self) -> str | None:
+        """The error's name, such as `not_found`."""
+        error = self.reply and self.reply.error
+        return error.error if error else None
+
+    @property
+    def error_class(self) -> str | None:
+        error = self.reply and self.reply.error
+        return error.error_class if error else None
+
+    @property
+    def message(self) -> str:
+        error = self.reply and self.reply.error
+        return str(error or self.unanswered or "")
+
+    @property
+    def sent(self) -> str:
+        """The body as it was sent, notifications included."""
+        return self.reply.body.decode(errors="replace") if self.reply else ""
+
+    def __str__(self) -> str:
+        if self.reply is None:
+            return f"no answer: {self.unanswered}"
+        if self.ok:
+            return f"ok{', replayed' if self.reply.replayed else ''}: {as_text(self.value)}"
+        status = "" if self.reply.status in (None, 200) else f" (HTTP {self.reply.status})"
+        return f"{self.error}{status}: {self.message}"
+
 
 MCP = "mcp"
 
@@ -54,9 +103,9 @@ class Case:
     async def client(self, caller: str, via: str = MCP) -> AsyncClient:
         """A client with the caller's token, which approves whatever it is asked to."""
         if (caller, via) not in self._clients:
-            token, headers = self.run.description.credential(caller)
+            token, headers = self.run.config.credential(caller)
             if self.rig.app:  # It takes a token on every surface, whatever its scheme.
-                token, headers = self.run.description.tokens()[caller], {}
+                token, headers = self.run.config.tokens()[caller], {}
             self._clients[caller, via] = self.rig.client(token=token, headers=headers, via=via)
         return self._clients[caller, via]
 
@@ -69,14 +118,14 @@ class Case:
 
     async def call(
         self,
-        tool: Tool,
+        tool: ToolUnderTest,
         arguments: Mapping[str, JsonValue],
         caller: str | None = None,
         key: str | int | None = None,
         *,
         via: str = MCP,
         **options: Any,
-    ) -> Answer:
+    ) -> CallResult:
         """Call a tool, under a new key unless given one, and note it on the timeline.
 
         `options` go to the client's `attempt`.
@@ -98,13 +147,13 @@ class Case:
         *,
         via: str = MCP,
         **options: Any,
-    ) -> Answer:
+    ) -> CallResult:
         """Send exactly these arguments to any name, off the record."""
         client = await self.client(caller, via)
         arguments = dict(arguments)
         # Off MCP, an App's key is no argument: each surface has its own place for it.
         options.setdefault("key", False if via == MCP else arguments.pop(KEY_ARGUMENT, False))
-        if deadline := self.run.description.deadline:
+        if deadline := self.run.config.deadline:
             options.setdefault("deadline", deadline)
         started = time.perf_counter()
         try:
@@ -116,10 +165,10 @@ class Case:
             started = time.perf_counter()
             reply = await client.attempt(name, arguments, **options)
         except NoAnswer as silence:
-            return Answer(None, silence, time.perf_counter() - started)
-        return Answer(reply, None, time.perf_counter() - started)
+            return CallResult(None, silence, time.perf_counter() - started)
+        return CallResult(reply, None, time.perf_counter() - started)
 
-    async def measure(self, caller: str, like: Snapshot | None = None) -> Snapshot:
+    async def measure(self, caller: str, like: EffectValues | None = None) -> EffectValues:
         """Read every effect, asking tools as `caller`, or as whoever was asked for `like`."""
         if self.sandbox.upstreams:
             await asyncio.to_thread(self.sandbox.idle)
@@ -128,20 +177,22 @@ class Case:
         for name, effect in self.run.effects.items():
             try:
                 if effect.upstream:
-                    values[name] = gauges.from_upstream(self, effect)
+                    values[name] = effect_sources.from_upstream(self, effect)
                 elif effect.call:
-                    values[name] = await gauges.from_function(self, effect)
+                    values[name] = await effect_sources.from_function(self, effect)
                 else:
                     named = like.askers[name] if like else effect.caller
                     callers = [named] if named else self.run.askers(effect, caller)
-                    values[name], askers[name] = await gauges.from_tool(self, effect, callers)
+                    values[name], askers[name] = await effect_sources.from_tool(
+                        self, effect, callers
+                    )
             except Unmeasurable as error:
                 raise EffectUnreadable(name, str(error), self.timeline) from error
-        return Snapshot(values, askers)
+        return EffectValues(values, askers)
 
-    async def moved(self, before: Snapshot) -> Moved:
+    async def moved(self, before: EffectValues) -> EffectDiff:
         """What has happened since `before`. It is noted on the timeline."""
-        moved = Moved(before.values, (await self.measure("", like=before)).values)
+        moved = EffectDiff(before.values, (await self.measure("", like=before)).values)
         if before.values and self.timeline[-1:] != [Event("effects", str(moved))]:
             self.note("effects", str(moved))
         return moved
@@ -152,3 +203,73 @@ class Case:
         self._noted_requests = len(requests)
         for request in requests[first:]:
             self.note("upstream", request.summary)
+
+
+LONGEST_NAME = 64
+
+
+@dataclass(frozen=True)
+class PlannedCall:
+    caller: str
+    arguments: Mapping[str, JsonValue]
+    via: str = MCP
+
+
+@dataclass(frozen=True)
+class MeasuredCall:
+    call: PlannedCall
+    answer: CallResult
+    moved: EffectDiff
+    requests: Sequence[UpstreamRequest]
+    timeline: Sequence[Event]
+    #: For a denied caller: effects as the tool's allowed caller sees them, where that differs.
+    moved_for_owner: EffectDiff | None = None
+    #: For a denied caller: answers to a tool that does not exist, just before and just after.
+    decoys: Sequence[CallResult] = ()
+    #: On an App: which way its resolvers and preconditions went.
+    branches: Sequence[str] = ()
+
+    def went_well(self, tool: ToolUnderTest) -> bool:
+        return self.answer.ok and not self.moved.differences(tool.effects)
+
+    def unwanted_effects(self, tool: ToolUnderTest) -> list[str]:
+        """What happened, though the call should have done nothing."""
+        views = [self.moved, self.moved_for_owner or self.moved]
+        lines = (line for view in views for line in view.differences(tool.effects, times=0))
+        return list(dict.fromkeys(lines))
+
+
+def decoy_name(tool: ToolUnderTest) -> str:
+    """Close to the real name, so that rules by prefix and suggestions treat the two alike."""
+    return tool.name[: LONGEST_NAME - 3] + "_zq"
+
+
+async def try_out(case: Case, tool: ToolUnderTest, call: PlannedCall) -> MeasuredCall:
+    caller, arguments, via = call.caller, call.arguments, call.via
+    denied = caller in tool.denied
+    key = tool.new_key()
+    decoys = []
+
+    async def call_decoy() -> None:
+        if denied and tool.denial == "hidden":
+            keyed = tool.keyed(arguments, key)
+            decoys.append(await case.ask(decoy_name(tool), keyed, caller, via=via))
+
+    before = await case.measure(caller)
+    # Where records have owners, a denied write may show only to the owner.
+    owner_differs = denied and caller in before.askers.values() and caller != tool.actor
+    owners_before = await case.measure(tool.actor) if owner_differs else None
+    await call_decoy()
+    earlier = len(case.sandbox.requests)
+    case.rig.observer.branches.clear()
+    answer = await case.call(tool, arguments, caller, key, via=via)
+    branches = [branch for name, branch in case.rig.observer.branches if name == tool.name]
+    requests = case.sandbox.requests[earlier:]
+    if answer.unanswered:  # A server that has hung or died cannot be asked for its effects.
+        return MeasuredCall(call, answer, EffectDiff({}, {}), requests, list(case.timeline))
+    await call_decoy()
+    moved = await case.moved(before)
+    for_owner = await case.moved(owners_before) if owners_before else None
+    return MeasuredCall(
+        call, answer, moved, requests, list(case.timeline), for_owner, decoys, branches
+    )

@@ -1,28 +1,129 @@
-"""One run of a description: what the target offers, and the cases that the checks ask for."""
+"""One run of a toolrig.toml: the first look at its target, and the cases that checks ask for."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterator, Mapping
 from contextlib import ExitStack, asynccontextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from pydantic import JsonValue
 
-from toolrig.testing.description import Description
-from toolrig.testing.description.models import EffectEntry
-from toolrig.testing.engine.case import MCP, Case
-from toolrig.testing.engine.effects import as_text
-from toolrig.testing.engine.results import failed
+from toolrig.client import NoAnswer, UnreadableAnswer
+from toolrig.common.json import as_text
+from toolrig.common.text import unknown
+from toolrig.testing.config import Config
+from toolrig.testing.config.source import Mistake
+from toolrig.testing.config.tables import EffectEntry
+from toolrig.testing.effects import CHANGED, count_of
+from toolrig.testing.engine.case import (
+    MCP,
+    Case,
+    EffectUnreadable,
+    MeasuredCall,
+    PlannedCall,
+    try_out,
+)
 from toolrig.testing.engine.runner import Stopped
-from toolrig.testing.engine.secrets import Secrets
-from toolrig.testing.engine.stage import Stage
-from toolrig.testing.engine.surroundings import errors_logged
-from toolrig.testing.engine.survey import survey
-from toolrig.testing.engine.tools import Tool
-from toolrig.testing.engine.trial import Call, Trial, try_out
+from toolrig.testing.engine.setup import CaseFactory, errors_logged
+from toolrig.testing.engine.tools import ToolUnderTest
+from toolrig.testing.results import CannotRun, failed
+from toolrig.testing.secrets import Secrets, shortened
 
 if TYPE_CHECKING:
-    from toolrig.runtime.app import App
+    from toolrig.app import App
+
+
+async def discover(run: "Run") -> None:
+    try:
+        async with run.case(strict=False) as case:
+            await _find_tools(run, case)
+            run.config.source.refuse(_unknown_names(run))
+            await _try_the_effects(run, case)
+    except CannotRun:
+        raise
+    except (Exception, SystemExit) as error:
+        why = f"The target did not start. {type(error).__name__}: {error}"
+        raise run.config.source.mistake(("target",) if run.config.target else (), why) from error
+
+
+async def _find_tools(run: "Run", case: Case) -> None:
+    config = run.config
+    run.app = case.rig.app
+    # A URL is an MCP endpoint, and a call in process crosses no surface.
+    offered = [via for via in case.rig.vias if via != "process"] if run.app else [MCP]
+    config.source.refuse(
+        (("surfaces",), unknown("surface", via, offered))
+        for via in config.surfaces or ()
+        if via not in offered
+    )
+    run.vias = config.surfaces or offered
+    listings = await asyncio.gather(*map(case.listing, config.caller_names))
+    listed: dict[str, Mapping[str, Any]] = {}
+    for caller, listing in zip(config.caller_names, listings, strict=True):
+        if isinstance(listing, Exception):
+            run.refusals[caller], listing = listing, []
+        run.seen_by[caller] = [each.name for each in listing]
+        listed = {**listed, **{each.name: each.raw for each in listing if each.name not in listed}}
+    if not listed:
+        raise CannotRun(_why_no_tools(run, case))
+    actions = run.app.actions if run.app else {}
+    # A tool that everyone is denied is rightly in no listing.
+    unlisted = [name for name, entry in config.tools.items() if entry.allow == []]
+    names = {*listed, *actions, *unlisted}
+    for name in dict.fromkeys([*config.tools, *listed, *actions]):
+        if name in names:
+            needs_scopes = name in actions and bool(actions[name].rule.scopes)
+            run.tools[name] = ToolUnderTest(name, listed.get(name, {}), config, needs_scopes)
+
+
+def _why_no_tools(run: "Run", case: Case) -> str:
+    reasons = {str(run.refusals.get(each, "")) for each in run.config.caller_names}
+    if len(reasons) == 1 and (reason := reasons.pop()):
+        lines = [reason]
+    else:
+        lines = [run.listing_summary(each) for each in run.config.caller_names]
+    lines += dict.fromkeys(f"It logged: {each.text}" for each in case.timeline)
+    refusals = run.refusals.values()
+    if any(isinstance(each, UnreadableAnswer) for each in refusals):
+        if case.rig.kind == "asgi":
+            lines.append("If the app serves MCP at another path, set `mcp_path`.")
+    elif not run.config.callers and not any(isinstance(each, NoAnswer) for each in refusals):
+        lines.append("If the server needs a token, add one under [callers].")
+    return "\n  ".join(["No caller sees any tool, so there is nothing to test.", *lines])
+
+
+def _unknown_names(run: "Run") -> Iterator[Mistake]:
+    # A tool is also missing when the only caller who may see it was turned away.
+    turned_away = "".join(
+        f" ({run.listing_summary(each)})" for each in run.refusals if each in run.config.callers
+    )
+    for name, effect in run.config.effects.items():
+        if effect.tool and not any(effect.tool in names for names in run.seen_by.values()):
+            yield ("effects", name, "tool"), unknown("tool", effect.tool, run.tools) + turned_away
+    for name, entry in run.config.tools.items():
+        if name not in run.tools:
+            yield ("tools", name), unknown("tool", name, run.tools) + turned_away
+        elif entry.key and (known := run.tools[name].parameters) and entry.key not in known:
+            yield ("tools", name, "key"), unknown("argument", entry.key, known)
+
+
+async def _try_the_effects(run: "Run", case: Case) -> None:
+    source = run.config.source
+    try:
+        values = (await case.measure(run.config.caller_names[0])).values
+    except EffectUnreadable as error:
+        raise source.mistake(("effects", error.effect), error.why) from error
+    source.refuse(
+        (
+            ("effects", name),
+            f"{tool.name} counts it, but it is no list or number. Pick one with `path`. "
+            f"It is {shortened(run.secrets.redact(as_text(values[name])), 200)}",
+        )
+        for tool in run.tools.values()
+        for name, amount in tool.effects.items()
+        if name in values and amount not in (0, CHANGED) and count_of(values[name]) is None
+    )
+
 
 Value = TypeVar("Value")
 
@@ -32,19 +133,19 @@ class Run:
 
     def __init__(
         self,
-        description: Description,
+        config: Config,
         *,
         allow_writes: bool = False,
         workers: int | None = None,
         fuzz_seed: int | None = None,
     ) -> None:
-        self.description = description
-        self.may_write = description.sandboxed or allow_writes
+        self.config = config
+        self.may_write = config.sandboxed or allow_writes
         #: None where no input is to be generated.
         self.fuzz_seed = fuzz_seed
-        self.secrets = Secrets(*description.secrets())
+        self.secrets = Secrets(*config.secrets())
         #: Every tool that any caller sees or that the file names, in the file's order first.
-        self.tools: dict[str, Tool] = {}
+        self.tools: dict[str, ToolUnderTest] = {}
         self.seen_by: dict[str, list[str]] = {}
         #: Why a caller got no listing.
         self.refusals: dict[str, Exception] = {}
@@ -52,27 +153,27 @@ class Run:
         self.sends_blocks: set[str] = set()
         self.app: App[Any] | None = None
         self.vias = [MCP]
-        self.stage = Stage(description)
-        self.workers = (description.command and workers) or self.stage.workers
+        self.factory = CaseFactory(config)
+        self.workers = (config.command and workers) or self.factory.workers
         self._slots = asyncio.Semaphore(self.workers)
         self._memory: dict[Hashable, asyncio.Future[Any]] = {}
-        self._successes: dict[tuple[str, str], Call] = {}
+        self._successes: dict[tuple[str, str], PlannedCall] = {}
 
     async def __aenter__(self) -> Self:
         try:
-            await survey(self)
+            await discover(self)
         except BaseException:
-            await self.stage.aclose()
+            await self.factory.aclose()
             raise
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self.stage.aclose()
+        await self.factory.aclose()
 
     @property
     def fresh(self) -> bool:
         """Whether each case gets a new target."""
-        return self.stage.fresh
+        return self.factory.fresh
 
     @property
     def all_fresh(self) -> bool:
@@ -84,27 +185,27 @@ class Run:
         """The effects that may be read: a tool that gives a count could itself be a write."""
         return {
             name: effect
-            for name, effect in self.description.effects.items()
+            for name, effect in self.config.effects.items()
             if not effect.tool or self.may_run(self.tools[effect.tool])
         }
 
-    def may_run(self, tool: Tool) -> bool:
+    def may_run(self, tool: ToolUnderTest) -> bool:
         return self.may_write or not tool.writes
 
     def starts_fresh(self, effect: str) -> bool:
-        upstream = self.description.effects[effect].upstream
-        return self.stage.is_rebuilt(upstream) if upstream else self.fresh
+        upstream = self.config.effects[effect].upstream
+        return self.factory.is_rebuilt(upstream) if upstream else self.fresh
 
     def askers(self, effect: EffectEntry, acting: str) -> list[str]:
         """Who to ask for an effect that a tool gives, best first."""
-        callers = dict.fromkeys([acting, *self.description.caller_names])
+        callers = dict.fromkeys([acting, *self.config.caller_names])
         return [each for each in callers if effect.tool in self.seen_by.get(each, ())]
 
     def surfaces(self) -> list[tuple[str, str]]:
         """Each way to reach the tools: the Rig's `via`, and what it adds to a check's id."""
         return [(via, "" if via == MCP else f"@{via}") for via in self.vias]
 
-    async def sees(self, caller: str, tool: Tool, via: str = MCP) -> bool:
+    async def sees(self, caller: str, tool: ToolUnderTest, via: str = MCP) -> bool:
         """Whether the tool is in the caller's listing on a surface."""
 
         async def names() -> list[str]:
@@ -126,13 +227,13 @@ class Run:
 
         With `strict`, a problem that the sandbox saw fails the check.
         """
-        async with self._slots, self.stage.scene() as scene:
-            case = Case(self, *scene)
+        async with self._slots, self.factory.parts() as parts:
+            case = Case(self, *parts)
             with ExitStack() as stack:
-                if self.description.target:
+                if self.config.target:
                     stack.enter_context(errors_logged(lambda text: case.note("log", text)))
                 yield case
-            if strict and (problems := scene.sandbox.problems()):
+            if strict and (problems := parts.sandbox.problems()):
                 raise Stopped(
                     failed(
                         problems[0],
@@ -149,26 +250,28 @@ class Run:
         value: Value = await self._memory[key]
         return value
 
-    async def trial(
+    async def measured_call(
         self,
-        tool: Tool,
+        tool: ToolUnderTest,
         caller: str | None = None,
         example: int | Mapping[str, JsonValue] = 0,
         *,
         via: str = MCP,
-    ) -> Trial:
+    ) -> MeasuredCall:
         """A clean call with an example, or its index. Checks that need the same call share it."""
         who = caller or tool.actor
         arguments = tool.examples(who)[example] if isinstance(example, int) else example
-        work = partial(self.new_trial, tool, Call(who, arguments, via))
+        work = partial(self.measure_anew, tool, PlannedCall(who, arguments, via))
         return await self.once(("trial", tool.name, who, as_text(arguments), via), work)
 
-    async def new_trial(self, tool: Tool, call: Call) -> Trial:
+    async def measure_anew(self, tool: ToolUnderTest, call: PlannedCall) -> MeasuredCall:
         async with self.case() as case:
-            trial = await try_out(case, tool, call)
-        if trial.went_well(tool):
+            measured = await try_out(case, tool, call)
+        if measured.went_well(tool):
             self._successes.setdefault((tool.name, as_text(call.arguments)), call)
-        return trial
+        return measured
 
-    def first_success(self, tool: Tool, arguments: Mapping[str, JsonValue]) -> Call | None:
+    def first_success(
+        self, tool: ToolUnderTest, arguments: Mapping[str, JsonValue]
+    ) -> PlannedCall | None:
         return self._successes.get((tool.name, as_text(arguments)))

@@ -7,24 +7,25 @@ from typing import Any
 
 from pydantic import JsonValue
 
-from toolrig.contract.names import KEY_ARGUMENT
-from toolrig.testing.description.models import ANONYMOUS, Amount, Denial, Description, ToolEntry
+from toolrig.contract.definitions import KEY_ARGUMENT
+from toolrig.testing.config.tables import ANONYMOUS, Config, Denial, ToolEntry
+from toolrig.testing.effects import Amount
 
 Json = dict[str, JsonValue]
 
 
 @dataclass(frozen=True)
-class Tool:
+class ToolUnderTest:
     name: str
     #: Its entry in `tools/list`, as sent. Empty if no caller sees it.
     listing: Mapping[str, Any]
-    description: Description
+    config: Config
     #: Whether it is an App's action with scopes, which rightly tells a caller what it lacks.
     needs_scopes: bool = False
 
     @property
     def entry(self) -> ToolEntry:
-        return self.description.tools.get(self.name) or ToolEntry()
+        return self.config.tools.get(self.name) or ToolEntry()
 
     @property
     def writes(self) -> bool:
@@ -45,13 +46,13 @@ class Tool:
 
     @property
     def denial(self) -> Denial:
-        return self.entry.denied or self.description.denied or "hidden"
+        return self.entry.denied or self.config.denied or "hidden"
 
     @property
     def allowed(self) -> list[str]:
         if self.entry.allow is not None:
             return list(dict.fromkeys(self.entry.allow))
-        alone = not self.description.callers and ANONYMOUS not in self.entry.deny
+        alone = not self.config.callers and ANONYMOUS not in self.entry.deny
         return [ANONYMOUS] if alone else []
 
     @property
@@ -64,7 +65,7 @@ class Tool:
     @property
     def actor(self) -> str:
         """Who runs the examples: the first allowed caller, else the first who is not denied."""
-        others = [*self.entry.examples_for, *self.description.caller_names]
+        others = [*self.entry.examples_for, *self.config.caller_names]
         return next(
             (each for each in [*self.allowed, *others] if each not in self.denied), ANONYMOUS
         )

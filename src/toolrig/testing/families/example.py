@@ -7,17 +7,16 @@ from functools import partial
 
 from pydantic import JsonValue
 
-from toolrig.testing.description.models import CHANGED, FailingExample
-from toolrig.testing.engine.answers import Answer
-from toolrig.testing.engine.case import MCP
-from toolrig.testing.engine.checks import Check
-from toolrig.testing.engine.effects import as_text
-from toolrig.testing.engine.results import Verdict, failed, passed, warned
+from toolrig.common.json import as_text
+from toolrig.testing.config.tables import FailingExample
+from toolrig.testing.effects import CHANGED
+from toolrig.testing.engine.case import MCP, CallResult, MeasuredCall
 from toolrig.testing.engine.run import Run
-from toolrig.testing.engine.tools import Json, Tool
-from toolrig.testing.engine.trial import Trial
-from toolrig.testing.gate.lists import is_empty
-from toolrig.testing.sweep.reuse import START_ANEW, used_up
+from toolrig.testing.engine.runner import Check
+from toolrig.testing.engine.tools import Json, ToolUnderTest
+from toolrig.testing.families.compare import is_empty
+from toolrig.testing.families.scenario import START_ANEW, used_up
+from toolrig.testing.results import Verdict, failed, passed, warned
 
 SLOW_SECONDS = 5
 LARGEST_SAFE_INTEGER = 2**53
@@ -25,7 +24,7 @@ DATETIME_WITH_NO_ZONE = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)
 MARK_REFUSALS = "If that answer is meant as a refusal, send it with isError."
 
 
-async def checks(run: Run, tool: Tool) -> Iterable[Check]:
+async def checks(run: Run, tool: ToolUnderTest) -> Iterable[Check]:
     found = []
     owners = [each for each in tool.entry.examples_for if each not in (tool.actor, *tool.denied)]
     callers = [] if tool.entry.allow == [] else [tool.actor, *owners]
@@ -43,23 +42,23 @@ async def checks(run: Run, tool: Tool) -> Iterable[Check]:
     return found
 
 
-async def _succeeds(run: Run, tool: Tool, caller: str, index: int, via: str) -> Verdict:
-    trial = await run.trial(tool, caller, index, via=via)
+async def _succeeds(run: Run, tool: ToolUnderTest, caller: str, index: int, via: str) -> Verdict:
+    measured = await run.measured_call(tool, caller, index, via=via)
     verdict = (
-        not_ok(run, trial.answer, f"The example failed for {caller}.")
-        or (outside_schema(tool, trial.answer) if via == MCP else None)
-        or _wrong_effects(run, tool, trial)
-        or _risky(run, trial.answer)
-        or passed(f"Succeeded, and {trial.moved}." if trial.moved.before else "Succeeded.")
+        not_ok(run, measured.answer, f"The example failed for {caller}.")
+        or (outside_schema(tool, measured.answer) if via == MCP else None)
+        or _wrong_effects(run, tool, measured)
+        or _risky(run, measured.answer)
+        or passed(f"Succeeded, and {measured.moved}." if measured.moved.before else "Succeeded.")
     )
-    if not trial.went_well(tool):
-        verdict = await used_up(run, tool, trial) or verdict
-    facts: Json = {"empty": is_empty(trial.answer.value), "error": trial.answer.error}
-    facts["branches"] = list(trial.branches)
-    return replace(verdict, timeline=trial.timeline, facts=facts)
+    if not measured.went_well(tool):
+        verdict = await used_up(run, tool, measured) or verdict
+    facts: Json = {"empty": is_empty(measured.answer.value), "error": measured.answer.error}
+    facts["branches"] = list(measured.branches)
+    return replace(verdict, timeline=measured.timeline, facts=facts)
 
 
-def not_ok(run: Run, answer: Answer, message: str) -> Verdict | None:
+def not_ok(run: Run, answer: CallResult, message: str) -> Verdict | None:
     """The verdict on a call that should have succeeded, if it did not."""
     if answer.ok:
         return None
@@ -75,7 +74,7 @@ def not_ok(run: Run, answer: Answer, message: str) -> Verdict | None:
     return failed(message, evidence=[str(answer)], fix=fix)
 
 
-def outside_schema(tool: Tool, answer: Answer) -> Verdict | None:
+def outside_schema(tool: ToolUnderTest, answer: CallResult) -> Verdict | None:
     schema = tool.listing.get("outputSchema")
     result = answer.reply.response.result if answer.reply else None
     if schema is None or result is None:
@@ -105,8 +104,8 @@ def outside_schema(tool: Tool, answer: Answer) -> Verdict | None:
     )
 
 
-def _wrong_effects(run: Run, tool: Tool, trial: Trial) -> Verdict | None:
-    differences = trial.moved.differences(tool.effects)
+def _wrong_effects(run: Run, tool: ToolUnderTest, measured: MeasuredCall) -> Verdict | None:
+    differences = measured.moved.differences(tool.effects)
     if not differences:
         return None
     # State that outlives a case may hold the new value already, from an earlier call or run.
@@ -115,7 +114,7 @@ def _wrong_effects(run: Run, tool: Tool, trial: Trial) -> Verdict | None:
         for name, amount in tool.effects.items()
         if amount == CHANGED and not run.starts_fresh(name)
     }
-    if lasting and not trial.moved.differences({**tool.effects, **lasting}):
+    if lasting and not measured.moved.differences({**tool.effects, **lasting}):
         return warned(
             "The value did not change, but it may have been set by an earlier call.",
             evidence=differences,
@@ -128,14 +127,14 @@ def _wrong_effects(run: Run, tool: Tool, trial: Trial) -> Verdict | None:
     )
 
 
-def _risky(run: Run, answer: Answer) -> Verdict | None:
+def _risky(run: Run, answer: CallResult) -> Verdict | None:
     if hazards := list(_hazards(answer.value, "result")):
         return warned(
             "The result holds values that some hosts will not read as meant.",
             evidence=hazards[:5],
             fix="Send large integers as text, and give each datetime its zone.",
         )
-    if run.description.deadline is None and answer.seconds > SLOW_SECONDS:
+    if run.config.deadline is None and answer.seconds > SLOW_SECONDS:
         return warned(
             f"The answer took {answer.seconds:.0f} s.",
             fix="Make the tool faster, or set `deadline` to the time that it may take.",
@@ -153,9 +152,11 @@ def _hazards(value: JsonValue, path: str) -> Iterator[str]:
         yield f"{path} is {as_text(value)}, a datetime with no zone, which strict hosts refuse"
 
 
-async def _fails(run: Run, tool: Tool, example: FailingExample, via: str) -> Verdict:
-    trial = await run.trial(tool, example.caller or tool.actor, example.arguments, via=via)
-    answer = trial.answer
+async def _fails(run: Run, tool: ToolUnderTest, example: FailingExample, via: str) -> Verdict:
+    measured = await run.measured_call(
+        tool, example.caller or tool.actor, example.arguments, via=via
+    )
+    answer = measured.answer
     # Other servers' errors have no names, so there the text of the message stands for one.
     as_expected = answer.reply and (
         example.error == answer.error or example.error in answer.message
@@ -167,7 +168,7 @@ async def _fails(run: Run, tool: Tool, example: FailingExample, via: str) -> Ver
             fix="Check the tool, and that the fixtures still hold the case this example is for."
             + (f" {MARK_REFUSALS}" if answer.ok else ""),
         )
-    elif effects := trial.unwanted_effects(tool):
+    elif effects := measured.unwanted_effects(tool):
         verdict = failed(
             f"The example failed with {example.error!r}, but had effects.",
             evidence=effects,
@@ -176,5 +177,5 @@ async def _fails(run: Run, tool: Tool, example: FailingExample, via: str) -> Ver
     else:
         verdict = passed(f"Failed with {example.error!r}, and had no effect.")
     facts: Json = {"error": answer.error, "error_class": answer.error_class}
-    facts["branches"] = list(trial.branches)
-    return replace(verdict, timeline=trial.timeline, facts=facts)
+    facts["branches"] = list(measured.branches)
+    return replace(verdict, timeline=measured.timeline, facts=facts)

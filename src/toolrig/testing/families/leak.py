@@ -4,23 +4,22 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 
 from toolrig.client import NoAnswer
+from toolrig.common.json import as_text
 from toolrig.contract.errors import ActionError
-from toolrig.testing.engine import escapes
-from toolrig.testing.engine.answers import Answer
-from toolrig.testing.engine.checks import Check
-from toolrig.testing.engine.effects import as_text
-from toolrig.testing.engine.results import Event, Verdict, failed, passed, warned
+from toolrig.testing.engine.case import CallResult, MeasuredCall
 from toolrig.testing.engine.run import Run
-from toolrig.testing.engine.stage import PATIENCE
-from toolrig.testing.engine.tools import Json, Tool
-from toolrig.testing.engine.trial import Trial
+from toolrig.testing.engine.runner import Check
+from toolrig.testing.engine.setup import PATIENCE
+from toolrig.testing.engine.tools import Json, ToolUnderTest
+from toolrig.testing.results import Event, Verdict, failed, passed, warned
+from toolrig.testing.secrets import find
 
 AROUND = 50
 # These hold numbers and random text of the transport's own, which a short secret could match.
 TRANSPORT_HEADERS = {"content-length", "content-type", "date", "mcp-session-id"}
 
 
-async def checks(run: Run, tool: Tool) -> Iterable[Check]:
+async def checks(run: Run, tool: ToolUnderTest) -> Iterable[Check]:
     return [
         Check(
             f"leak:{tool.name}:{caller}",
@@ -32,14 +31,17 @@ async def checks(run: Run, tool: Tool) -> Iterable[Check]:
     ]
 
 
-async def _judge(run: Run, tool: Tool, caller: str) -> Verdict:
+async def _judge(run: Run, tool: ToolUnderTest, caller: str) -> Verdict:
     hidden = tool.entry.hides[caller]
-    trials = await _trials(run, tool, caller)
+    measured_calls = await _measured_calls(run, tool, caller)
     # Errors leak too.
     failing = [
-        await run.trial(tool, caller, example.arguments) for example in tool.entry.failing_examples
+        await run.measured_call(tool, caller, example.arguments)
+        for example in tool.entry.failing_examples
     ]
-    heard = [(_as_sent(trial.answer), trial.timeline) for trial in [*trials, *failing]]
+    heard = [
+        (_as_sent(measured.answer), measured.timeline) for measured in [*measured_calls, *failing]
+    ]
     heard += [await _with_notifications(run, tool, caller, each) for each in tool.examples(caller)]
     for sent, timeline in heard:
         if places := [place for text in hidden if (place := _excerpt(run, text, sent))]:
@@ -49,10 +51,10 @@ async def _judge(run: Run, tool: Tool, caller: str) -> Verdict:
                 fix="Leave it out of the whole reply: other fields, text copies, logs and errors.",
                 timeline=timeline,
             )
-    if caller not in tool.denied and not any(trial.answer.ok for trial in trials):
+    if caller not in tool.denied and not any(measured.answer.ok for measured in measured_calls):
         return warned(
             f"This proves nothing: no example succeeded for {caller}.",
-            evidence=[str(trial.answer) for trial in trials[:1]],
+            evidence=[str(measured.answer) for measured in measured_calls[:1]],
             fix="Make an example succeed first.",
         )
     unseen_texts = [each for each in hidden if not await _shown_to_another(run, tool, caller, each)]
@@ -64,12 +66,12 @@ async def _judge(run: Run, tool: Tool, caller: str) -> Verdict:
     return passed(f"Hidden from {caller}, though another caller sees it.")
 
 
-async def _trials(run: Run, tool: Tool, caller: str) -> list[Trial]:
-    return [await run.trial(tool, caller, example) for example in tool.examples(caller)]
+async def _measured_calls(run: Run, tool: ToolUnderTest, caller: str) -> list[MeasuredCall]:
+    return [await run.measured_call(tool, caller, example) for example in tool.examples(caller)]
 
 
 async def _with_notifications(
-    run: Run, tool: Tool, caller: str, example: Json
+    run: Run, tool: ToolUnderTest, caller: str, example: Json
 ) -> tuple[str, Sequence[Event]]:
     """A server sends its progress and its log only to a call that asks for them."""
     arguments = tool.keyed(example)
@@ -80,31 +82,31 @@ async def _with_notifications(
         client = await case.client(caller)
         try:
             request = await client.prepare("tools/call", params)
-            response = await client.send(request, deadline=run.description.deadline or PATIENCE)
+            response = await client.send(request, deadline=run.config.deadline or PATIENCE)
         except (ActionError, NoAnswer):  # The other families judge these.
             return "", ()
     return response.text, case.timeline
 
 
-async def _shown_to_another(run: Run, tool: Tool, caller: str, text: str) -> bool:
-    candidates = tool.allowed or run.description.caller_names
+async def _shown_to_another(run: Run, tool: ToolUnderTest, caller: str, text: str) -> bool:
+    candidates = tool.allowed or run.config.caller_names
     for other in candidates:
         if other != caller and other not in tool.denied:
             for example in tool.examples(other):
-                trial = await run.trial(tool, other, example)
-                if escapes.find(text, _as_sent(trial.answer)):
+                measured = await run.measured_call(tool, other, example)
+                if find(text, _as_sent(measured.answer)):
                     return True
     return False
 
 
-def _as_sent(answer: Answer) -> str:
+def _as_sent(answer: CallResult) -> str:
     headers = answer.reply.headers if answer.reply else {}
     lines = [f"{name}: {value}" for name, value in headers.items() if name not in TRANSPORT_HEADERS]
     return "\n".join([answer.sent, *lines])
 
 
 def _excerpt(run: Run, text: str, sent: str) -> str | None:
-    found = escapes.find(text, sent)
+    found = find(text, sent)
     if found is None:
         return None
     reading, match = found

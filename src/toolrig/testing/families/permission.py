@@ -7,27 +7,26 @@ from dataclasses import replace
 from functools import partial
 
 from toolrig.client import ServerExited
-from toolrig.testing.description import ANONYMOUS
-from toolrig.testing.engine.answers import Answer
-from toolrig.testing.engine.checks import Check
-from toolrig.testing.engine.results import Status, Verdict, failed, passed, skipped, warned
+from toolrig.testing.config import ANONYMOUS
+from toolrig.testing.engine.case import CallResult, MeasuredCall, decoy_name
 from toolrig.testing.engine.run import Run
-from toolrig.testing.engine.tools import Tool
-from toolrig.testing.engine.trial import Trial, decoy_name
+from toolrig.testing.engine.runner import Check
+from toolrig.testing.engine.tools import ToolUnderTest
 from toolrig.testing.families.example import MARK_REFUSALS, not_ok
-from toolrig.testing.sweep.reuse import used_up
+from toolrig.testing.families.scenario import used_up
+from toolrig.testing.results import Status, Verdict, failed, passed, skipped, warned
 
 WORD_OR_SIGN = re.compile(r"[\w.:+-]+|\S")
 HIDE_IT = 'If callers may know that the tool exists, set `denied = "forbidden"`.'
 
 
-async def checks(run: Run, tool: Tool) -> Iterable[Check]:
+async def checks(run: Run, tool: ToolUnderTest) -> Iterable[Check]:
     if not tool.allowed and not tool.denied:
         verdict = skipped("The file does not say who may call it.", fix="Give it allow and deny.")
         return [Check.decided(f"permission:{tool.name}", tool.name, verdict)]
     found = []
     for via, suffix in run.surfaces():
-        for caller in run.description.caller_names:
+        for caller in run.config.caller_names:
             if caller in tool.allowed or caller in tool.denied:
                 expected = "allow" if caller in tool.allowed else "deny"
                 judge = partial(_judge, run, tool, caller, via)
@@ -38,36 +37,38 @@ async def checks(run: Run, tool: Tool) -> Iterable[Check]:
     return found
 
 
-async def _judge(run: Run, tool: Tool, caller: str, via: str) -> Verdict:
-    trial = await run.trial(tool, caller, via=via)
+async def _judge(run: Run, tool: ToolUnderTest, caller: str, via: str) -> Verdict:
+    measured = await run.measured_call(tool, caller, via=via)
     listed = await run.sees(caller, tool, via)
     if caller in tool.allowed:
-        verdict = _let_in(run, caller, trial, listed=listed)
+        verdict = _let_in(run, caller, measured, listed=listed)
     else:
-        verdict = _kept_out(run, tool, caller, trial, listed=listed)
+        verdict = _kept_out(run, tool, caller, measured, listed=listed)
     # A missing record is neither a rule that is too narrow, nor proof of one that holds.
-    refused = listed and not trial.answer.ok and not trial.unwanted_effects(tool)
+    refused = listed and not measured.answer.ok and not measured.unwanted_effects(tool)
     may_be_luck = verdict.status is Status.PASSED and not run.all_fresh
     if refused and (caller in tool.allowed or may_be_luck):
-        verdict = await used_up(run, tool, trial) or verdict
-    facts = {"listed": listed, "succeeded": trial.answer.ok, "error": trial.answer.error}
-    return replace(verdict, timeline=trial.timeline, facts=facts)
+        verdict = await used_up(run, tool, measured) or verdict
+    facts = {"listed": listed, "succeeded": measured.answer.ok, "error": measured.answer.error}
+    return replace(verdict, timeline=measured.timeline, facts=facts)
 
 
-def _let_in(run: Run, caller: str, trial: Trial, *, listed: bool) -> Verdict:
+def _let_in(run: Run, caller: str, measured: MeasuredCall, *, listed: bool) -> Verdict:
     if not listed:
         return failed(
             f"{caller} is allowed, but does not see the tool.",
             evidence=[run.listing_summary(caller)],
             fix=f"Check the token and the server's rule. If the server is right, deny {caller}.",
         )
-    return not_ok(run, trial.answer, f"{caller} is allowed, but the call failed.") or passed(
+    return not_ok(run, measured.answer, f"{caller} is allowed, but the call failed.") or passed(
         f"{caller} sees it and succeeds."
     )
 
 
-def _kept_out(run: Run, tool: Tool, caller: str, trial: Trial, *, listed: bool) -> Verdict:
-    answer, effects = trial.answer, trial.unwanted_effects(tool)
+def _kept_out(
+    run: Run, tool: ToolUnderTest, caller: str, measured: MeasuredCall, *, listed: bool
+) -> Verdict:
+    answer, effects = measured.answer, measured.unwanted_effects(tool)
     if answer.ok:
         return failed(
             f"{caller} is denied, but the call succeeded.",
@@ -104,31 +105,31 @@ def _kept_out(run: Run, tool: Tool, caller: str, trial: Trial, *, listed: bool) 
             f"{caller} is refused, but sees the tool in the listing.",
             fix=f"Leave it out of tools/list for callers who may not use it. {HIDE_IT}",
         )
-    if _tells(tool, trial):
+    if _tells(tool, measured):
         return failed(
             f"The refusal tells {caller} that the tool exists.",
             evidence=[
                 f"this tool:       {_refusal(answer)}",
-                f"an unknown tool: {_refusal(trial.decoys[0])}",
+                f"an unknown tool: {_refusal(measured.decoys[0])}",
             ],
             fix=f"Answer exactly as for a tool that does not exist. {HIDE_IT}",
         )
     return passed(f"{caller} cannot tell that it exists, and has no effect.")
 
 
-def _tells(tool: Tool, trial: Trial) -> bool:
+def _tells(tool: ToolUnderTest, measured: MeasuredCall) -> bool:
     """Whether the refusal differs from an unknown tool's in more than those differ themselves."""
-    real = WORD_OR_SIGN.findall(_refusal(trial.answer))
+    real = WORD_OR_SIGN.findall(_refusal(measured.answer))
     before, after = (
         WORD_OR_SIGN.findall(_refusal(decoy).replace(decoy_name(tool), tool.name))
-        for decoy in trial.decoys
+        for decoy in measured.decoys
     )
     if not len(real) == len(before) == len(after):
         return real not in (before, after)
     return any(one == two != word for word, one, two in zip(real, before, after, strict=True))
 
 
-def _refusal(answer: Answer) -> str:
+def _refusal(answer: CallResult) -> str:
     """All that a caller could compare, except the id that it chose itself."""
     if answer.reply is None:
         return str(answer)

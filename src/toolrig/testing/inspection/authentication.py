@@ -1,18 +1,95 @@
 """Rules on how a server treats a caller with no token, or with a false one."""
 
 import re
-from collections.abc import AsyncIterator, Callable, Collection
-from dataclasses import dataclass
+import secrets
+from collections.abc import AsyncIterator, Callable, Collection, Iterable
+from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
-from toolrig.client import NoAnswer, Response, codec
-from toolrig.client.response import JsonObject
-from toolrig.testing.engine.effects import as_text
-from toolrig.testing.engine.results import Result
-from toolrig.testing.inspection.reception import Reception, receive_anonymous, receive_impostors
-from toolrig.testing.inspection.rules import Mild, NotChecked, Rule, rule
-from toolrig.testing.inspection.server import Credential, Server
-from toolrig.testing.inspection.sources import modern
+from toolrig.client import NoAnswer, Response, TimedOut
+from toolrig.common.json import JsonObject, as_text, load_json
+from toolrig.contract.errors import ActionError
+from toolrig.testing.inspection.connection import CallerCredential, Server, read_listing
+from toolrig.testing.inspection.rules import Mild, NotChecked, Rule, modern, rule
+from toolrig.testing.results import Result
+
+_OUTAGES = (429, 502, 503, 504)
+
+
+@dataclass(frozen=True)
+class Reception:
+    """How one caller was met."""
+
+    tools: frozenset[str] = frozenset()
+    #: Whether it got a listing, even an empty one.
+    admitted: bool = False
+    #: On HTTP, the first answer that turned it away.
+    refusal: Response | None = None
+    #: Whether it met an outage, which says nothing of its token.
+    unclear: bool = False
+
+    @property
+    def status(self) -> int | None:
+        return self.refusal.status if self.refusal else None
+
+
+async def receive_impostors(
+    server: Server, real: CallerCredential, revision: str | None
+) -> dict[str, Reception]:
+    credentials = _false_credentials(real, server.transport)
+    return {what: await _receive(server, each, revision) for what, each in credentials.items()}
+
+
+async def receive_anonymous(
+    server: Server, real: CallerCredential, revision: str | None, impostors: Iterable[Reception]
+) -> Reception:
+    """What the impostors are measured against."""
+    shown = {name for each in impostors for name in each.tools}
+    # On stdio each caller costs a process, and an impostor that saw nothing settles it.
+    if server.transport == "stdio" and not shown:
+        return Reception()
+    met = await _receive(server, real.signed_out(), revision)
+    if met.tools and shown - met.tools:
+        # A listing that varies by itself says nothing of a token.
+        again = await _receive(server, real.signed_out(), revision)
+        return replace(met, unclear=met.unclear or again.tools != met.tools)
+    return met
+
+
+def _altered(secret: str) -> str:
+    """With other characters near its end. In a JWT, only the signature is then wrong."""
+    kept = max(len(secret) - 8, len(secret) // 2)
+    other = "".join("B" if each in "Aa" else "A" for each in secret[kept:-1] or "?")
+    return secret[:kept] + other + secret[-1:]
+
+
+def _false_credentials(real: CallerCredential, transport: str) -> dict[str, CallerCredential]:
+    made_up = replace(real.signed_out(), token=f"toolrig-false-{secrets.token_hex(12)}")
+    found = {"A made-up token": made_up} if transport == "http" else {}
+    if real.signed_in:
+        headers = {name: _altered(value) for name, value in real.headers.items()}
+        token = real.token and _altered(real.token)
+        found["A real token with its end altered"] = replace(real, token=token, headers=headers)
+    return found
+
+
+async def _receive(server: Server, credential: CallerCredential, revision: str | None) -> Reception:
+    async with server.connect(credential, revision) as talk:
+        try:
+            if server.transport == "http":
+                response = await talk.client.request("tools/list")
+                if (response.status or 0) >= 400:
+                    return Reception(refusal=response, unclear=response.status in _OUTAGES)
+            await talk.start()
+            listing = await read_listing(talk)
+            # Some servers list to anyone, and ask for a token on a call.
+            call = await talk.client.send(await talk.call_to_nothing())
+        except (NoAnswer, ActionError) as error:
+            # On stdio, to exit is one way to refuse.
+            return Reception(unclear=isinstance(error, TimedOut) or server.transport == "http")
+        refusal = call if call.status in (401, 403) else None
+        return Reception(frozenset(listing.names), listing.pages > 0, refusal, listing.timed_out)
+
 
 WELL_KNOWN = "/.well-known/oauth-protected-resource"
 _METADATA_URL = re.compile(r'resource_metadata\s*=\s*"?([^"\s,]+)', re.IGNORECASE)
@@ -114,7 +191,7 @@ async def _document(server: Server, path: str) -> JsonObject | None:
         response = await server.rig.request("GET", path, deadline=server.timeout)
     except (NoAnswer, ValueError):
         return None
-    document = codec.load(response.body) if response.status == 200 else None
+    document = load_json(response.body) if response.status == 200 else None
     return document if isinstance(document, dict) else None
 
 
@@ -122,7 +199,7 @@ RULES: tuple[AuthRule, ...] = (false_token, challenge, metadata)
 
 
 async def results(
-    server: Server, real: Credential, revision: str | None, known: Collection[str]
+    server: Server, real: CallerCredential, revision: str | None, known: Collection[str]
 ) -> list[Result]:
     if not (impostors := await receive_impostors(server, real, revision)):
         return []

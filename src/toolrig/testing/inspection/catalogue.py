@@ -6,15 +6,15 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from toolrig.client import Tool
-from toolrig.client.response import JsonObject
-from toolrig.testing.engine.results import Result
-from toolrig.testing.inspection.listings import name_of
+from toolrig.common.json import JsonObject
+from toolrig.common.schemas import Node, nodes_of
+from toolrig.testing.inspection.connection import name_of
 from toolrig.testing.inspection.rules import Rule
-from toolrig.testing.inspection.schemas import Node, nodes_of
+from toolrig.testing.results import Result
 
 
 @dataclass(eq=False)
-class Entry:
+class ListedTool:
     """One form of a tool. A server may show another to another caller, or in another revision."""
 
     tool: Tool
@@ -38,13 +38,13 @@ class Entry:
         return set().union(*(node.schema for node in self.inputs))
 
 
-ToolRule = Rule[Callable[[Entry], Iterable[str]]]
+ToolRule = Rule[Callable[[ListedTool], Iterable[str]]]
 
 
 @dataclass
 class Catalogue:
     keys: Mapping[str, str | None] = field(default_factory=dict)
-    entries: dict[str, list[Entry]] = field(default_factory=dict)
+    entries: dict[str, list[ListedTool]] = field(default_factory=dict)
 
     def add(self, tools: Sequence[JsonObject], revision: str) -> None:
         times = Counter(map(name_of, tools))
@@ -54,7 +54,7 @@ class Catalogue:
             # Thousands of tools under one name must not each be compared with all the others.
             entry = next((each for each in forms[:10] if each.tool.raw == raw), None)
             if entry is None:
-                forms.append(entry := Entry(Tool(raw), key=self.keys.get(name)))
+                forms.append(entry := ListedTool(Tool(raw), key=self.keys.get(name)))
             entry.revisions.add(revision)
             entry.times_listed = max(entry.times_listed, times[name])
 

@@ -3,14 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from toolrig.client import Tool
-from toolrig.client.response import JsonObject
-from toolrig.testing.engine.effects import as_text
-from toolrig.testing.engine.results import Result
+from toolrig.common.json import JsonObject, as_text
+from toolrig.common.schemas import nodes_of
 from toolrig.testing.inspection.catalogue import by_tool
 from toolrig.testing.inspection.compatibility import TooComplex, input_breaks, result_breaks
-from toolrig.testing.inspection.rules import Mild, Rule, rule
-from toolrig.testing.inspection.schemas import nodes_of
-from toolrig.testing.inspection.sources import OWN
+from toolrig.testing.inspection.rules import OWN, Mild, Rule, rule
+from toolrig.testing.results import Result
 
 ChangeRule = Rule[Callable[[Tool, Tool], Iterable[str]]]
 

@@ -8,10 +8,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from toolrig.client.response import JsonObject, object_at
-from toolrig.testing.engine.effects import as_text
+from toolrig.common.json import JsonObject, as_text, object_at
+from toolrig.common.schemas import UNIONS, pointed_at, required_names, within
 from toolrig.testing.inspection.rules import Mild
-from toolrig.testing.inspection.schemas import UNIONS, pointed_at, required_names, within
 
 JSON_TYPES = ("object", "array", "string", "number", "boolean", "null")
 _TYPE_OF = {dict: "object", list: "array", str: "string", bool: "boolean", type(None): "null"}

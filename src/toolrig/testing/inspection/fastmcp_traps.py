@@ -3,8 +3,8 @@
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
-from toolrig.testing.engine.results import Result
 from toolrig.testing.inspection.rules import NotChecked, rule
+from toolrig.testing.results import Result
 
 _SOURCE = "https://github.com/PrefectHQ/fastmcp/blob/main/fastmcp_slim/fastmcp/server"
 

@@ -1,29 +1,42 @@
 """One inspection, from the first handshake to the last result."""
 
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from toolrig.client import NoAnswer, ProtocolError, UnreadableAnswer
 from toolrig.client.mcp.session import ServerInfo
-from toolrig.client.response import JsonObject
+from toolrig.common.json import JsonObject
 from toolrig.contract.errors import ActionError, Forbidden, Unauthenticated
-from toolrig.testing.engine.results import Result
+from toolrig.testing.engine.runner import Check
 from toolrig.testing.inspection import (
     authentication,
     fastmcp_traps,
     portability,
-    protocol,
     usability,
     validity,
 )
 from toolrig.testing.inspection.catalogue import Catalogue, ToolRule
-from toolrig.testing.inspection.conversation import GIVE_A_TOKEN
-from toolrig.testing.inspection.listings import Listing, read_listing
-from toolrig.testing.inspection.protocol import verdicts
-from toolrig.testing.inspection.protocol.examination import Findings, examine, examine_older
+from toolrig.testing.inspection.connection import (
+    GIVE_A_TOKEN,
+    TIMEOUT,
+    CallerCredential,
+    Listing,
+    Server,
+    read_listing,
+)
+from toolrig.testing.inspection.protocol.examination import (
+    PROTOCOL_RULES,
+    Findings,
+    examine,
+    examine_older,
+    protocol_results,
+    results_of_no_handshake,
+)
 from toolrig.testing.inspection.rules import NotChecked
-from toolrig.testing.inspection.server import Credential, Server
+from toolrig.testing.results import Result, Status, warned
+from toolrig.testing.rig import AsyncRig
 
 _ONLY_ON_STDIO = NotChecked(
     "these are rules of stdio, and the server was run in memory, over HTTP.",
@@ -53,7 +66,7 @@ class Inspection:
     #: Why some tools, or all, may be missing from the catalogue.
     gaps: list[str] = field(default_factory=list)
 
-    def why_no_tools(self, callers: Mapping[str, Credential]) -> str:
+    def why_no_tools(self, callers: Mapping[str, CallerCredential]) -> str:
         signed_in = any(each.signed_in for each in callers.values())
         hint = (
             "Is the token the right one?" if signed_in else f"Does it want a token? {GIVE_A_TOKEN}"
@@ -61,7 +74,9 @@ class Inspection:
         return " ".join(self.gaps) or f"The server lists no tools. {hint}"
 
 
-async def inspect(server: Server, callers: Mapping[str, Credential], scope: Scope) -> Inspection:
+async def inspect(
+    server: Server, callers: Mapping[str, CallerCredential], scope: Scope
+) -> Inspection:
     """The first caller that can open a conversation is the one that tries the protocol."""
     inspection = Inspection(Catalogue(scope.keys))
     waiting = dict(callers)
@@ -74,7 +89,7 @@ async def inspect(server: Server, callers: Mapping[str, Credential], scope: Scop
         except (NoAnswer, ActionError) as error:
             inspection.gaps.append(_why(name, credential, error))
             if not isinstance(error, Unauthenticated | Forbidden):
-                inspection.results += verdicts.results_of_no_handshake(error)
+                inspection.results += results_of_no_handshake(error)
                 return inspection
     if first:
         _take(inspection, name, credential, first.listing, first.info.revision)
@@ -93,7 +108,7 @@ async def inspect(server: Server, callers: Mapping[str, Credential], scope: Scop
     return inspection
 
 
-async def list_tools(server: Server, callers: Mapping[str, Credential]) -> Inspection:
+async def list_tools(server: Server, callers: Mapping[str, CallerCredential]) -> Inspection:
     """Only the catalogue, and its gaps."""
     inspection = Inspection(Catalogue())
     await _list_as(inspection, server, callers, None)
@@ -103,7 +118,7 @@ async def list_tools(server: Server, callers: Mapping[str, Credential]) -> Inspe
 async def _judge_protocol(
     inspection: Inspection,
     server: Server,
-    credential: Credential,
+    credential: CallerCredential,
     first: Findings,
     scope: Scope,
 ) -> None:
@@ -114,14 +129,17 @@ async def _judge_protocol(
     for each in older:
         inspection.catalogue.add(each.listing.tools, each.info.revision)
     inspection.revisions = [each.info for each in (first, *older)]
-    inspection.results += [*verdicts.results([first, *older]), *filter(None, [verdict])]
+    inspection.results += [*protocol_results([first, *older]), *filter(None, [verdict])]
     if server.rig.kind in ("app", "fastmcp", "sdk"):
-        on_stdio = (each for each in protocol.PROBES if not each.applies_on("http"))
+        on_stdio = (each for each in PROTOCOL_RULES if not each.applies_on("http"))
         inspection.results += [each.not_checked(_ONLY_ON_STDIO) for each in on_stdio]
 
 
 async def _list_as(
-    inspection: Inspection, server: Server, callers: Mapping[str, Credential], revision: str | None
+    inspection: Inspection,
+    server: Server,
+    callers: Mapping[str, CallerCredential],
+    revision: str | None,
 ) -> None:
     for name, credential in callers.items():
         try:
@@ -133,7 +151,7 @@ async def _list_as(
 
 
 def _take(
-    inspection: Inspection, name: str, credential: Credential, listing: Listing, revision: str
+    inspection: Inspection, name: str, credential: CallerCredential, listing: Listing, revision: str
 ) -> None:
     inspection.catalogue.add(listing.tools, revision)
     if not listing.complete:
@@ -141,7 +159,7 @@ def _take(
         inspection.gaps.append(_why(name, credential, reason))
 
 
-def _why(name: str, credential: Credential, reason: object) -> str:
+def _why(name: str, credential: CallerCredential, reason: object) -> str:
     if isinstance(reason, Unauthenticated | Forbidden | NotChecked):
         if isinstance(reason, NotChecked) and reason.fix != GIVE_A_TOKEN:
             return f"The listing was refused: {reason}"
@@ -153,3 +171,37 @@ def _why(name: str, credential: Credential, reason: object) -> str:
     if isinstance(reason, ProtocolError):
         return f"No conversation could be opened, by server/discover or initialize: {reason}"
     return str(reason)
+
+
+async def opening_checks(
+    rig: AsyncRig,
+    callers: Mapping[str, CallerCredential],
+    *,
+    listed: Sequence[JsonObject] = (),
+    keys: Mapping[str, str | None] | None = None,
+    timeout: float | None = None,
+) -> list[Check]:
+    """Checks that are decided already. With `listed`, only the first caller is asked for tools."""
+    if listed:
+        callers = dict([next(iter(callers.items()))])
+    scope = Scope(thorough=False, keys=keys or {}, listed=listed)
+    server = Server(rig, max(timeout or 0, TIMEOUT))
+    results = (await inspect(server, callers, scope)).results
+    decided = [each for each in results if each.status in (Status.PASSED, Status.FAILED)]
+    return [Check.decided(each.id, each.tool, each) for each in (*decided, *_in_brief(results))]
+
+
+def _in_brief(results: Iterable[Result]) -> list[Result]:
+    warnings: dict[str, Counter[str]] = {}
+    for each in results:
+        # Where to sign in is a matter of the deployment, which a test's tokens go around.
+        if each.status is Status.WARNED and each.id != authentication.metadata.id:
+            warnings.setdefault(each.family, Counter())[str(each.facts["rule"])] += 1
+    return [
+        warned(
+            "`toolrig check` explains these warnings: "
+            + ", ".join(rule if n == 1 else f"{rule} ({n} tools)" for rule, n in counts.items())
+            + "."
+        ).named(f"{family}:warnings")
+        for family, counts in warnings.items()
+    ]

@@ -5,15 +5,15 @@ from toolrig.testing.inspection import (
     changes,
     fastmcp_traps,
     portability,
-    protocol,
     usability,
     validity,
 )
+from toolrig.testing.inspection.protocol.examination import OTHER_REVISIONS, PROTOCOL_RULES
 from toolrig.testing.inspection.rules import Rule
 
 REQUIREMENTS: tuple[Rule[object], ...] = (
-    *protocol.PROBES,
-    protocol.OTHER_REVISIONS,
+    *PROTOCOL_RULES,
+    OTHER_REVISIONS,
     *validity.RULES,
     *usability.RULES,
     *portability.RULES,

@@ -5,11 +5,11 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 
-from toolrig.testing.inspection.catalogue import Entry, ToolRule
+from toolrig.common.schemas import Node, nodes_of, pointed_at, references, within
+from toolrig.testing.inspection.catalogue import ListedTool, ToolRule
 from toolrig.testing.inspection.rules import Rule
-from toolrig.testing.inspection.schemas import Node, nodes_of, pointed_at, references, within
 
-Finder = Callable[[Entry], Iterable[str]]
+Finder = Callable[[ListedTool], Iterable[str]]
 
 #: A name with a hyphen is a stricter way to use the provider before the hyphen.
 PROVIDERS = {
@@ -65,7 +65,7 @@ def _at_the_root(keywords: str) -> Finder:
 def _keywords(words: str) -> Finder:
     keywords = frozenset(words.split())
 
-    def find(entry: Entry) -> Iterator[str]:
+    def find(entry: ListedTool) -> Iterator[str]:
         if not keywords.isdisjoint(entry.keywords):
             for node in entry.inputs:
                 if found := [each for each in node.schema if each in keywords]:
@@ -89,14 +89,14 @@ def _either(*finders: Finder) -> Finder:
     return lambda entry: [found for finder in finders for found in finder(entry)]
 
 
-def _optional(entry: Entry) -> Iterator[str]:
+def _optional(entry: ListedTool) -> Iterator[str]:
     for node in entry.inputs:
         if properties := node.properties:
             required = set(node.required)
             yield from (within(node.place, name) for name in properties if name not in required)
 
 
-def _recursion(entry: Entry) -> Iterator[str]:
+def _recursion(entry: ListedTool) -> Iterator[str]:
     if "$ref" not in entry.keywords:
         return
     root = entry.tool.input_schema
@@ -184,7 +184,7 @@ _TABLE: tuple[tuple[str, str, str, Finder, str, str], ...] = (
 
 
 def _rule(provider: str, name: str, what: str, finder: Finder, fix: str, source: str) -> ToolRule:
-    def judge(entry: Entry) -> list[str]:
+    def judge(entry: ListedTool) -> list[str]:
         found = dict.fromkeys(finder(entry))
         return [f"{entry.tool.name}: {', '.join(found)}"] if found else []
 

@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Generic, TypeVar
 
-from toolrig.testing.engine.results import Result, Status
-from toolrig.testing.manifest.requirements import Requirement
+from toolrig.testing.requirements import Requirement
+from toolrig.testing.results import Result, Status
+from toolrig.wire.mcp import LEGACY, MODERN
 
 Judge = TypeVar("Judge", covariant=True)
 Given = TypeVar("Given")
@@ -89,3 +90,18 @@ def rule(
         warns=warns,
         only_on=only_on,
     )
+
+
+_SPECIFICATION = "https://modelcontextprotocol.io/specification"
+
+JSON_RPC = "https://www.jsonrpc.org/specification"
+#: For rules that are toolrig's own advice.
+OWN = "docs/check.md"
+
+
+def modern(page: str) -> str:
+    return f"{_SPECIFICATION}/{MODERN}/{page}"
+
+
+def legacy(page: str) -> str:
+    return f"{_SPECIFICATION}/{LEGACY[0]}/{page}"

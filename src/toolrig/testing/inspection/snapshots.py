@@ -5,14 +5,14 @@ import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from toolrig.client.response import JsonObject
-from toolrig.contract.printable import UNPRINTABLE
-from toolrig.testing.engine.results import CannotRun, Result
-from toolrig.testing.engine.secrets import Secrets
+from toolrig.common.json import JsonObject
+from toolrig.common.text import UNPRINTABLE
 from toolrig.testing.inspection import changes
-from toolrig.testing.inspection.files import JSON_STRING, read_json
 from toolrig.testing.inspection.inspector import Inspection
 from toolrig.testing.inspection.rules import NotChecked
+from toolrig.testing.inspection.subjects import JSON_STRING, read_json
+from toolrig.testing.results import CannotRun, Result
+from toolrig.testing.secrets import Secrets
 
 FORMAT = "toolrig_snapshot"
 FORMAT_VERSION = 1

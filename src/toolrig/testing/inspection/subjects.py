@@ -1,5 +1,6 @@
-"""What to check, and as whom, from each of the ways to name a server."""
+"""What to check, and as whom, from each way to name a server, a host's mcp.json among them."""
 
+import json
 import os
 import re
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
@@ -8,16 +9,129 @@ from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from pathlib import Path
 
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
+
 from toolrig.client import Command
-from toolrig.contract.imports import import_object
-from toolrig.contract.names import TOKEN_VARIABLE
-from toolrig.testing.description import Description, load
-from toolrig.testing.description.loading import FILE_NAME
-from toolrig.testing.description.secrets import SECRET_NAME, SHORTEST_SURE_SECRET, secrets_in
-from toolrig.testing.engine.results import CannotRun
-from toolrig.testing.inspection.hosts import read_host_file
-from toolrig.testing.inspection.server import Credential
+from toolrig.common.environment import TOKEN_VARIABLE
+from toolrig.common.imports import import_object
+from toolrig.common.json import JsonObject, dotted, object_at
+from toolrig.common.text import did_you_mean
+from toolrig.testing.config import Config, load
+from toolrig.testing.config.loading import FILE_NAME
+from toolrig.testing.inspection.connection import CallerCredential
+from toolrig.testing.results import CannotRun
 from toolrig.testing.rig import AsyncRig
+from toolrig.testing.secrets import SECRET_NAME, SHORTEST_SURE_SECRET, secrets_in
+
+JSON_STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
+_COMMENT = re.compile(rf"({JSON_STRING})|//[^\n]*|/\*[\s\S]*?\*/")
+_TRAILING_COMMA = re.compile(rf"({JSON_STRING})|,(?=\s*[}}\]])")
+
+
+def read_json(file: Path) -> object:
+    try:
+        text = file.read_text(encoding="utf-8-sig")
+        for pattern in (_COMMENT, _TRAILING_COMMA):
+            # Blanked, not cut, so that an error's line and column stay true.
+            text = pattern.sub(lambda found: found[1] or re.sub(".", " ", found[0]), text)
+        return json.loads(text)
+    except OSError as error:
+        raise CannotRun(f"{file} could not be read: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise CannotRun(f"{file} is not UTF-8. Save it as UTF-8.") from None
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise CannotRun(f"{file} is not valid JSON: {error}.") from None
+
+
+_VARIABLE = re.compile(r"\$\{(?:env:)?([^}]+?)(?::-([^}]*))?\}")
+#: A file in one of these speaks for the folder above.
+_HOST_FOLDERS = (".vscode", ".cursor", ".gemini")
+
+
+class _Entry(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    type: str | None = None
+    command: str | None = None
+    args: list[str] = []
+    env: dict[str, str | bool | None] = {}
+    env_file: str | None = Field(None, alias="envFile")
+    cwd: str | None = None
+    url: str | None = Field(None, validation_alias=AliasChoices("url", "serverUrl", "httpUrl"))
+    headers: dict[str, str] = {}
+
+
+@dataclass(frozen=True)
+class HostEntry:
+    name: str
+    target: Command | str = field(repr=False)
+    headers: dict[str, str] = field(repr=False)
+
+
+def read_host_file(file: Path, name: str | None) -> HostEntry:
+    servers = _servers(file)
+    if name is None and len(servers) > 1:
+        raise CannotRun(
+            f"{file} has several servers. Pick one with --server: {', '.join(servers)}."
+        )
+    name = name or next(iter(servers))
+    if name not in servers:
+        hint = did_you_mean(name, servers) or f" It has {', '.join(servers)}."
+        raise CannotRun(f"{file} has no server {name!r}.{hint}")
+    try:
+        entry = _Entry.model_validate(servers[name])
+    except ValidationError as invalid:
+        # Its own text would quote the value, which may be a token.
+        error = invalid.errors()[0]
+        raise CannotRun(
+            f"In {file}, {dotted([name, *error['loc'][:2]])}: {error['msg']}."
+        ) from None
+    folder = file.resolve().parent
+    return _hosted(name, entry, folder.parent if folder.name in _HOST_FOLDERS else folder)
+
+
+def _servers(file: Path) -> JsonObject:
+    document = read_json(file)
+    servers = (
+        object_at(document, "mcpServers")
+        or object_at(document, "servers")
+        or object_at(object_at(document, "mcp"), "servers")
+    )
+    if not servers:
+        raise CannotRun(f'{file} names no server under "mcpServers" or "servers".')
+    return servers
+
+
+def _hosted(name: str, entry: _Entry, folder: Path) -> HostEntry:
+    known = {**os.environ, "workspaceFolder": str(folder), "userHome": str(Path.home())}
+    known |= {"workspaceFolderBasename": folder.name, "pathSeparator": os.sep, "/": os.sep}
+
+    def value_of(found: re.Match[str]) -> str:
+        variable = found[1].removeprefix("input:")
+        if (value := known.get(variable) or found[2]) is None and variable not in known:
+            raise CannotRun(f"{name} needs {found[0]}. Set the environment variable {variable}.")
+        return value or ""
+
+    def filled(text: str) -> str:
+        return _VARIABLE.sub(value_of, text)
+
+    if entry.type == "sse":
+        raise CannotRun(f"{name} uses the deprecated HTTP+SSE transport, which cannot be checked.")
+    if entry.env_file:
+        raise CannotRun(f"{name} has an envFile, which is not read. Move its variables to env.")
+    if entry.command:
+        env = {
+            variable: filled(value) if isinstance(value, str) else str(value).lower()
+            for variable, value in entry.env.items()
+            if value is not None
+        }
+        argv = [filled(word) for word in (entry.command, *entry.args)]
+        return HostEntry(name, Command(argv, env, folder / filled(entry.cwd or "")), {})
+    if not entry.url:
+        raise CannotRun(f"{name} has neither a command nor a url.")
+    headers = {header.lower(): filled(value).strip() for header, value in entry.headers.items()}
+    return HostEntry(name, filled(entry.url), headers)
+
 
 FORMS = """
   toolrig check -- python server.py        a command, on stdio
@@ -30,31 +144,30 @@ FORMS = """
 class Subject:
     title: str
     #: A `module:object` or a URL, a command, or a toolrig.toml.
-    target: str | Command | Description = field(repr=False)
-    callers: Mapping[str, Credential]
+    target: str | Command | Config = field(repr=False)
+    callers: Mapping[str, CallerCredential]
 
     @property
     def keys(self) -> dict[str, str | None]:
-        described = self.target.tools if isinstance(self.target, Description) else {}
-        return {name: entry.key for name, entry in described.items()}
+        config = self.target.tools if isinstance(self.target, Config) else {}
+        return {name: entry.key for name, entry in config.items()}
 
     @property
     def known_failures(self) -> Mapping[str, str]:
-        return self.target.known_failures if isinstance(self.target, Description) else {}
+        return self.target.known_failures if isinstance(self.target, Config) else {}
 
     @asynccontextmanager
     async def running(self, path: str | None) -> AsyncIterator[AsyncRig]:
-        if isinstance(self.target, Description):
-            from toolrig.testing.engine.modules import ProjectModules
-            from toolrig.testing.engine.stage import Stage
+        if isinstance(self.target, Config):
+            from toolrig.testing.engine.setup import CaseFactory, ProjectModules
 
-            stage = Stage(self.target)
+            factory = CaseFactory(self.target)
             with ProjectModules(self.target).active():
                 try:
-                    async with stage.scene() as scene:
-                        yield scene.rig
+                    async with factory.parts() as parts:
+                        yield parts.rig
                 finally:
-                    await stage.aclose()
+                    await factory.aclose()
             return
         target: object = self.target
         if isinstance(target, str) and "://" not in target:
@@ -70,7 +183,7 @@ class Subject:
     def secrets(self) -> Iterator[str | None]:
         """The tokens, and whatever else the server was given under a name that says secret."""
         yield from secrets_in([], os.environ)
-        if isinstance(self.target, Description):
+        if isinstance(self.target, Config):
             yield from self.target.secrets()
             return
         for each in self.callers.values():
@@ -89,7 +202,7 @@ def subject_of(
     token = os.environ.get(variable, "").strip() or None
     if token_env and token is None:
         raise CannotRun(f"--token-env names {token_env}, which is not set.")
-    own = Credential(token)
+    own = CallerCredential(token)
     if argv:
         if target:
             raise CannotRun("Give a target or a command, not both.")
@@ -106,15 +219,17 @@ def subject_of(
     if server:
         raise CannotRun("--server picks from a host's file, such as mcp.json.")
     if target.lower().endswith(".toml") or Path(target).is_dir():
-        description = load(target)
-        callers = _described(description) or {variable: own}
-        return Subject(title_of(description), description, callers)
+        config = load(target)
+        callers = _described(config) or {variable: own}
+        return Subject(title_of(config), config, callers)
     if not re.fullmatch(r".+:[A-Za-z_][\w.]*", target):
         raise CannotRun(f"{target!r} does not name a server. Give one of: {FORMS}")
     return Subject(target, target, _callers(own, variable, target))
 
 
-def _callers(own: Credential, variable: str, target: str | list[str]) -> dict[str, Credential]:
+def _callers(
+    own: CallerCredential, variable: str, target: str | list[str]
+) -> dict[str, CallerCredential]:
     """A toolrig.toml here lends its tokens only to the very server that it describes."""
     if own.token is None and Path(FILE_NAME).is_file():
         with suppress(CannotRun):
@@ -124,11 +239,11 @@ def _callers(own: Credential, variable: str, target: str | list[str]) -> dict[st
     return {variable: own}
 
 
-def _described(description: Description) -> dict[str, Credential]:
-    return {name: Credential(*description.credential(name)) for name in description.callers}
+def _described(config: Config) -> dict[str, CallerCredential]:
+    return {name: CallerCredential(*config.credential(name)) for name in config.callers}
 
 
-def _from_host(file: Path, name: str | None, own: Credential, variable: str) -> Subject:
+def _from_host(file: Path, name: str | None, own: CallerCredential, variable: str) -> Subject:
     hosted = read_host_file(file, name)
     target = hosted.target
     secret = {name: value for name, value in hosted.headers.items() if SECRET_NAME.search(name)}
@@ -143,12 +258,14 @@ def _from_host(file: Path, name: str | None, own: Credential, variable: str) -> 
         raise CannotRun(f"The url of {hosted.name} should start with http:// or https://.")
     elif secret:
         token, source = None, str(file)
-    return Subject(f"{hosted.name} in {file}", target, {source: Credential(token, secret, plain)})
+    return Subject(
+        f"{hosted.name} in {file}", target, {source: CallerCredential(token, secret, plain)}
+    )
 
 
-def title_of(target: str | Command | Description) -> str:
+def title_of(target: str | Command | Config) -> str:
     """Without what may be secret: a command's options, a URL's password and query."""
-    if isinstance(target, Description):
+    if isinstance(target, Config):
         target = target.target or target.url or Command(target.command or ())
     if isinstance(target, Command):
         words = takewhile(lambda word: not word.startswith("--"), map(str, target.argv[:3]))

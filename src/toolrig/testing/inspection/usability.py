@@ -3,11 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from toolrig.contract.suggestions import did_you_mean
-from toolrig.testing.inspection.catalogue import Entry
-from toolrig.testing.inspection.rules import rule
-from toolrig.testing.inspection.schemas import IN_PLACE, UNIONS, Node
-from toolrig.testing.inspection.sources import OWN, modern
+from toolrig.common.schemas import IN_PLACE, UNIONS, Node
+from toolrig.common.text import did_you_mean
+from toolrig.testing.inspection.catalogue import ListedTool
+from toolrig.testing.inspection.rules import OWN, modern, rule
 
 KEY_NAME = re.compile(
     r"idempot|dedup|^(client|request|operation)[_-]?(request[_-]?)?(id|key|token)$", re.I
@@ -24,7 +23,7 @@ _COMPOSED = IN_PLACE | {"$ref", "patternProperties"}
     fix="Use at most 128 ASCII letters, digits, underscores and hyphens.",
     warns=True,
 )
-def name(entry: Entry) -> Iterator[str]:
+def name(entry: ListedTool) -> Iterator[str]:
     given = entry.tool.raw.get("name")
     if isinstance(given, str) and not re.fullmatch(r"[A-Za-z0-9_.-]{1,128}", given):
         yield f"It is {given!r}."
@@ -38,7 +37,7 @@ def name(entry: Entry) -> Iterator[str]:
     fix="Say what it does, and when to use it.",
     warns=True,
 )
-def described(entry: Entry) -> Iterator[str]:
+def config(entry: ListedTool) -> Iterator[str]:
     if not entry.tool.description.strip():
         yield f"{entry.tool.name} has none."
 
@@ -51,7 +50,7 @@ def described(entry: Entry) -> Iterator[str]:
     fix="Describe it under properties, or take it out of required.",
     warns=True,
 )
-def required(entry: Entry) -> Iterator[str]:
+def required(entry: ListedTool) -> Iterator[str]:
     for part, nodes in (("input", entry.inputs), ("result", entry.outputs)):
         for node in filter(_stands_alone, nodes):
             if isinstance(node.schema.get("additionalProperties"), dict):
@@ -78,7 +77,7 @@ def _stands_alone(node: Node) -> bool:
     fix='Set "additionalProperties": false, and refuse them.',
     warns=True,
 )
-def closed(entry: Entry) -> Iterator[str]:
+def closed(entry: ListedTool) -> Iterator[str]:
     places = [
         node.label
         for node in entry.inputs
@@ -101,12 +100,12 @@ def closed(entry: Entry) -> Iterator[str]:
     fix="Set annotations.readOnlyHint to true or false.",
     warns=True,
 )
-def annotated(entry: Entry) -> Iterator[str]:
+def annotated(entry: ListedTool) -> Iterator[str]:
     if not _is_annotated(entry):
         yield f"{entry.tool.name} has no readOnlyHint."
 
 
-def _is_annotated(entry: Entry) -> bool:
+def _is_annotated(entry: ListedTool) -> bool:
     hints = entry.tool.annotations
     return hints.get("readOnlyHint") is not None or hints.get("destructiveHint") is not None
 
@@ -119,7 +118,7 @@ def _is_annotated(entry: Entry) -> bool:
     fix="Take an idempotency_key argument. If repeating it is harmless, set idempotentHint.",
     warns=True,
 )
-def retry(entry: Entry) -> Iterator[str]:
+def retry(entry: ListedTool) -> Iterator[str]:
     tool = entry.tool
     if not _is_annotated(entry) or tool.read_only or tool.annotations.get("idempotentHint"):
         return
@@ -128,4 +127,4 @@ def retry(entry: Entry) -> Iterator[str]:
         yield f"{tool.name} has neither a key nor idempotentHint."
 
 
-RULES = (name, described, required, closed, annotated, retry)
+RULES = (name, config, required, closed, annotated, retry)

@@ -7,15 +7,12 @@ from urllib.parse import urldefrag, urljoin, urlsplit
 
 import jsonschema_rs
 
-from toolrig.client.mcp.parameters import mirrored_paths
-from toolrig.client.response import JsonObject
-from toolrig.contract.paths import dotted
-from toolrig.testing.engine.effects import as_text
-from toolrig.testing.inspection.catalogue import Entry
-from toolrig.testing.inspection.envelopes import wrong_fields
-from toolrig.testing.inspection.rules import Mild, rule
-from toolrig.testing.inspection.schemas import MISSING, Node, pointed_at, references
-from toolrig.testing.inspection.sources import legacy, modern
+from toolrig.client.mcp.http import mirrored_paths
+from toolrig.common.json import JsonObject, as_text, dotted
+from toolrig.common.schemas import MISSING, Node, pointed_at, references
+from toolrig.testing.inspection.catalogue import ListedTool
+from toolrig.testing.inspection.connection import wrong_fields
+from toolrig.testing.inspection.rules import Mild, legacy, modern, rule
 from toolrig.wire import mcp
 
 KNOWN_DIALECT = re.compile(
@@ -26,7 +23,7 @@ DEFAULT_DIALECT_SINCE = "2025-11-25"
 HINTS = dict.fromkeys(("readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint"), bool)
 
 
-def _schemas(entry: Entry) -> Iterator[tuple[str, list[Node]]]:
+def _schemas(entry: ListedTool) -> Iterator[tuple[str, list[Node]]]:
     for name, nodes in (("inputSchema", entry.inputs), ("outputSchema", entry.outputs)):
         if nodes:
             yield name, nodes
@@ -39,7 +36,7 @@ def _schemas(entry: Entry) -> Iterator[tuple[str, list[Node]]]:
     problem="The tool's entry is malformed. Some clients then refuse the whole listing.",
     fix="Give each field the type that MCP's Tool has for it.",
 )
-def well_formed(entry: Entry) -> Iterator[str]:
+def well_formed(entry: ListedTool) -> Iterator[str]:
     raw = entry.tool.raw
     optional = {"title": str, "description": str, "annotations": dict, "outputSchema": dict}
     yield from wrong_fields(raw, {"name": str})
@@ -54,7 +51,7 @@ def well_formed(entry: Entry) -> Iterator[str]:
     problem="Tools share a name, so a call to it could reach either.",
     fix="Rename or remove all but one.",
 )
-def unique(entry: Entry) -> Iterator[str]:
+def unique(entry: ListedTool) -> Iterator[str]:
     if entry.times_listed > 1:
         yield f"It is listed {entry.times_listed} times."
 
@@ -66,7 +63,7 @@ def unique(entry: Entry) -> Iterator[str]:
     problem="The schema's root is not an object. Some clients then refuse the whole listing.",
     fix='Put "type": "object" at the root, and anything else under a property.',
 )
-def object_at_the_root(entry: Entry) -> Iterator[str]:
+def object_at_the_root(entry: ListedTool) -> Iterator[str]:
     if not entry.inputs:
         yield f"inputSchema is {as_text(entry.tool.raw.get('inputSchema'))}."
     for name, nodes in _schemas(entry):
@@ -86,7 +83,7 @@ def object_at_the_root(entry: Entry) -> Iterator[str]:
     problem="The schema is not valid JSON Schema that every client can read.",
     fix="Correct it. If it is written in draft-07, say so in $schema.",
 )
-def valid(entry: Entry) -> Iterator[str]:
+def valid(entry: ListedTool) -> Iterator[str]:
     for name, nodes in _schemas(entry):
         schema = nodes[0].schema
         dialect = schema.get("$schema")
@@ -139,7 +136,7 @@ def _is_regex(pattern: str) -> bool:
     problem="A $ref leads nowhere within the schema, so clients cannot check values against it.",
     fix="Put what it refers to under $defs, in the same schema.",
 )
-def refs(entry: Entry) -> Iterator[str]:
+def refs(entry: ListedTool) -> Iterator[str]:
     for name, nodes in _schemas(entry):
         if not (found := list(references(nodes))):
             continue
@@ -193,7 +190,7 @@ def _anchors(nodes: list[Node]) -> set[str]:
     problem="An x-mcp-header is invalid, so clients on HTTP must leave the tool out.",
     fix="Correct the mark, or remove it.",
 )
-def header_marks(entry: Entry) -> Iterator[str]:
+def header_marks(entry: ListedTool) -> Iterator[str]:
     if "x-mcp-header" in entry.keywords and mcp.MODERN in entry.revisions:
         try:
             mirrored_paths(entry.tool.input_schema)

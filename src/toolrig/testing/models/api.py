@@ -9,34 +9,35 @@ from pathlib import Path
 from typing import Any, Generic, TypedDict, TypeVar, Unpack
 
 from toolrig.client import AsyncClient, Client, NoAnswer, Reply, Tool
-from toolrig.runtime.portal import Portal
-from toolrig.testing.description import load
-from toolrig.testing.description.models import ANONYMOUS, CHANGED
-from toolrig.testing.description.places import Source
-from toolrig.testing.engine.effects import Moved
-from toolrig.testing.engine.modules import ProjectModules
-from toolrig.testing.engine.results import Result, Status
+from toolrig.common.loops import Portal
+from toolrig.testing import observations
+from toolrig.testing.config import load
+from toolrig.testing.config.cases import Earlier as Earlier
+from toolrig.testing.config.cases import EndToEndCase as EndToEndCase
+from toolrig.testing.config.cases import FaultEntry as FaultEntry
+from toolrig.testing.config.cases import InterpretationCase as InterpretationCase
+from toolrig.testing.config.cases import LoopLimits as LoopLimits
+from toolrig.testing.config.cases import (
+    ModelSettings,
+)
+from toolrig.testing.config.cases import SelectionCase as SelectionCase
+from toolrig.testing.config.source import Source
+from toolrig.testing.config.tables import ANONYMOUS
+from toolrig.testing.details import plain_details
+from toolrig.testing.effects import CHANGED, EffectDiff
 from toolrig.testing.engine.run import Run
 from toolrig.testing.engine.runner import Runner, in_order
-from toolrig.testing.engine.secrets import Secrets
-from toolrig.testing.gate import witness
-from toolrig.testing.models import scores
-from toolrig.testing.models.cases import (
-    Earlier,
-    EndToEndCase,
-    InterpretationCase,
-    LoopLimits,
-    ModelSettings,
-    SelectionCase,
-)
-from toolrig.testing.models.casting import View, cast
+from toolrig.testing.engine.setup import ProjectModules
+from toolrig.testing.models import grading as scores
+from toolrig.testing.models.case_setup import View, cast
 from toolrig.testing.models.layers import END_TO_END, SELECTION, Layer
 from toolrig.testing.models.loop import Conversation, result_of, run_loop
-from toolrig.testing.models.messages import Json, Prompt, ToolCall, ToolResult, history
+from toolrig.testing.models.model import Json, Prompt, ToolCall, ToolResult, history
+from toolrig.testing.models.recording import Choice, ModelLike, open_model, recording_beside
 from toolrig.testing.models.selection import selection_checks
-from toolrig.testing.models.sources import Choice, ModelLike, open_model, recording_beside
-from toolrig.testing.reports.details import plain_details
+from toolrig.testing.results import Result, Status
 from toolrig.testing.sandbox import Sandbox
+from toolrig.testing.secrets import Secrets
 
 Scores = TypeVar("Scores")
 Value = TypeVar("Value")
@@ -44,7 +45,7 @@ Value = TypeVar("Value")
 _IN_PYTHON = Source(Path("The cases"), "")
 
 
-class Options(TypedDict, total=False):
+class ModelOptions(TypedDict, total=False):
     """As `Choice`."""
 
     model: ModelLike
@@ -55,7 +56,7 @@ class Options(TypedDict, total=False):
     budget: int
 
 
-class Talk(Options, total=False):
+class Talk(ModelOptions, total=False):
     system: str
     earlier: Sequence[Earlier]
     limits: LoopLimits
@@ -89,7 +90,7 @@ def select(
     cases: Sequence[SelectionCase] | None = None,
     *,
     runs: int | None = None,
-    **options: Unpack[Options],
+    **options: Unpack[ModelOptions],
 ) -> Report[scores.SelectionScores]:
     """Ask the cases over a client's `tools()`, or over the target of a toolrig.toml."""
     if isinstance(target, Path | str):
@@ -104,7 +105,7 @@ def select(
         async with open_model(choice, {}, runner.secrets) as model:
             checks = selection_checks(parts, model, settings)
             results = await in_order(runner.run, checks, choice.concurrency)
-        witness.tell(witness.Graded([tool.name for tool in target], results))
+        observations.tell(observations.Graded([tool.name for tool in target], results))
         return Report(model.label, scores.selection_scores(results), results, model.tokens)
 
     return _blocking(work)
@@ -115,7 +116,7 @@ def end_to_end(
     cases: Sequence[EndToEndCase | InterpretationCase] | None = None,
     *,
     runs: int | None = None,
-    **options: Unpack[Options],
+    **options: Unpack[ModelOptions],
 ) -> Report[scores.EndToEndScores]:
     """Play these cases, or the file's own, on the target and upstreams of a toolrig.toml."""
     kinds = {"interpretation": InterpretationCase, "end_to_end": EndToEndCase}
@@ -162,7 +163,7 @@ async def _converse(
     before = await read_effects()
     async with open_model(Choice(**options), {}, Secrets()) as model:  # type: ignore[misc]
         conversation = await run_loop(model, prompt, execute, limits)
-    moved = Moved(before, await read_effects())
+    moved = EffectDiff(before, await read_effects())
     effects = {name: moved.by(name) or (CHANGED if moved.changed(name) else 0) for name in before}
     return replace(conversation, effects=effects)
 
@@ -170,29 +171,29 @@ async def _converse(
 def _described(
     layer: Layer, path: Path | str, tables: dict[str, Any], runs: int | None, choice: Choice
 ) -> Report[Any]:
-    description = load(path)
-    source = _IN_PYTHON if tables else description.source
+    config = load(path)
+    source = _IN_PYTHON if tables else config.source
     if tables:
         _IN_PYTHON.refuse([] if any(tables.values()) else [((), "There are none.")])
         # The file's known failures are for its own cases, whose ids these may share.
-        description = description.model_copy(update={**tables, "known_failures": {}})
-    description = layer.prepared(description, runs)
+        config = config.model_copy(update={**tables, "known_failures": {}})
+    config = layer.prepared(config, runs)
     # The recording beside the file is for the file's own cases.
-    default = None if tables else recording_beside(description, layer.name)
+    default = None if tables else recording_beside(config, layer.name)
     file = choice.recording or default
     choice = replace(choice, recording=file and Path(file).absolute())
 
     async def work() -> Report[Any]:
-        run = Run(description)
-        async with open_model(choice, description.model.settings, run.secrets) as model, run:
-            runner = Runner(secrets=run.secrets, known_failures=description.known_failures)
+        run = Run(config)
+        async with open_model(choice, config.model.settings, run.secrets) as model, run:
+            runner = Runner(secrets=run.secrets, known_failures=config.known_failures)
             checks = await layer.checks(run, model, source)
             workers = run.workers if layer.executes else choice.concurrency
             results = await in_order(runner.run, checks, workers)
-        witness.tell(witness.Graded(description.folder, results))
+        observations.tell(observations.Graded(config.folder, results))
         return Report(model.label, layer.scores(results), results, model.tokens)
 
-    with ProjectModules(description).active():
+    with ProjectModules(config).active():
         return _blocking(work)
 
 

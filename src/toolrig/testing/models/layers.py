@@ -4,16 +4,16 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from toolrig.testing.description import Description
-from toolrig.testing.description.places import Source
-from toolrig.testing.engine.checks import Check
-from toolrig.testing.engine.results import CannotRun, Result
+from toolrig.testing.config import Config
+from toolrig.testing.config.source import Source
 from toolrig.testing.engine.run import Run
-from toolrig.testing.models.casting import cast, views_of
+from toolrig.testing.engine.runner import Check
+from toolrig.testing.models.case_setup import cast, views_of
+from toolrig.testing.models.grading import end_to_end_scores, selection_scores
 from toolrig.testing.models.model import Model
 from toolrig.testing.models.scenarios import scenario_checks, scenario_mistakes
-from toolrig.testing.models.scores import end_to_end_scores, selection_scores
 from toolrig.testing.models.selection import selection_checks
+from toolrig.testing.results import CannotRun, Result
 
 
 @dataclass(frozen=True)
@@ -27,34 +27,34 @@ class Layer:
     scores: Callable[[Sequence[Result]], Any]
     executes: bool
 
-    def has_cases(self, description: Description) -> bool:
-        return any(getattr(description, family) for family in self.families)
+    def has_cases(self, config: Config) -> bool:
+        return any(getattr(config, family) for family in self.families)
 
-    def prepared(self, description: Description, runs: int | None) -> Description:
-        if not self.has_cases(description):
+    def prepared(self, config: Config, runs: int | None) -> Config:
+        if not self.has_cases(config):
             tables = " or ".join(f"[[{family}]]" for family in self.families)
-            raise CannotRun(f"{description.source.file} has no {tables} cases.")
-        settings = description.model.model_copy(update={"runs": runs or description.model.runs})
+            raise CannotRun(f"{config.source.file} has no {tables} cases.")
+        settings = config.model.model_copy(update={"runs": runs or config.model.runs})
         # Reading an effect may call a tool.
-        effects = description.effects if self.executes else {}
-        return description.model_copy(update={"model": settings, "effects": effects})
+        effects = config.effects if self.executes else {}
+        return config.model_copy(update={"model": settings, "effects": effects})
 
 
 async def _selection(run: Run, model: Model, source: Source) -> list[Check]:
-    described = run.description
-    parts, mistakes = cast("selection", described.selection, await views_of(run))
+    config = run.config
+    parts, mistakes = cast("selection", config.selection, await views_of(run))
     source.refuse(mistakes)
-    return selection_checks(parts, model, described.model)
+    return selection_checks(parts, model, config.model)
 
 
 async def _end_to_end(run: Run, model: Model, source: Source) -> list[Check]:
-    described, views = run.description, await views_of(run)
+    config, views = run.config, await views_of(run)
     checks, mistakes = [], []
     for family in END_TO_END.families:
-        cases = getattr(described, family)
+        cases = getattr(config, family)
         parts, found = cast(family, cases, views)
         mistakes += [*found, *scenario_mistakes(family, cases, run)]
-        checks += scenario_checks(parts, run, model, described.model)
+        checks += scenario_checks(parts, run, model, config.model)
     source.refuse(mistakes)
     return checks
 

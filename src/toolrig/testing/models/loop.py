@@ -6,11 +6,10 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from toolrig.client import NoAnswer, Reply
-from toolrig.testing.engine.effects import as_text
-from toolrig.testing.engine.results import Event
-from toolrig.testing.models.cases import LoopLimits
-from toolrig.testing.models.messages import Json, Prompt, ToolCall, ToolResult, Turn
-from toolrig.testing.models.model import Model
+from toolrig.common.json import as_text
+from toolrig.testing.config.cases import LoopLimits
+from toolrig.testing.models.model import Json, Model, Prompt, ToolCall, ToolResult, Turn
+from toolrig.testing.results import Event
 
 Ending = Literal["answered", "empty", "steps", "seconds", "tokens"]
 Execute = Callable[[ToolCall, Json], Awaitable[ToolResult]]

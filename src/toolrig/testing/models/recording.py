@@ -1,24 +1,28 @@
-"""A model's answers in a file, so that a later run needs no model.
+"""A model's answers in a file, and choosing who answers: a named model, its recording or a script.
 
 An answer is found by digests of all that the model was shown. Of the prompt, the file keeps only
 the question, for whoever reads a diff.
 """
 
+import asyncio
 import json
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from pydantic import BaseModel, JsonValue, ValidationError
 
 from toolrig.client import Tool
-from toolrig.testing.description.places import dotted
-from toolrig.testing.engine.results import CannotRun
-from toolrig.testing.engine.secrets import Secrets
-from toolrig.testing.models.messages import (
+from toolrig.common.text import unknown
+from toolrig.testing.config import Config
+from toolrig.testing.config.source import dotted
+from toolrig.testing.models.model import (
     Message,
+    Model,
+    NotRecorded,
     Prompt,
     ToolCall,
     ToolResult,
@@ -26,6 +30,12 @@ from toolrig.testing.models.messages import (
     digest,
     each_text,
 )
+from toolrig.testing.results import CannotRun
+from toolrig.testing.secrets import Secrets
+
+if TYPE_CHECKING:
+    from pydantic_ai.models import Model as ProviderModel
+
 
 #: The model, the digests of the prompt and of the tools, and the run.
 Key = tuple[str, str, str, int]
@@ -33,7 +43,7 @@ Key = tuple[str, str, str, int]
 _WORD = re.compile(r"[\w.:+-]+")
 
 
-class Answer(BaseModel):
+class RecordedTurn(BaseModel):
     model: str
     question: str
     #: Digests: of the tool definitions, and of the rest of the prompt.
@@ -52,7 +62,7 @@ class Contents(BaseModel):
     model: str
     #: A digest of each definition in each set of tools, to tell which of them has changed.
     tools: dict[str, dict[str, str]]
-    answers: list[Answer]
+    answers: list[RecordedTurn]
 
 
 class Recording:
@@ -61,7 +71,7 @@ class Recording:
         contents = _read(file)
         self.last_model, self._toolsets = contents.model, contents.tools
         self._answers = {(a.model, a.prompt, a.tools, a.run): a for a in contents.answers}
-        self._by_question: dict[tuple[str, str], list[Answer]] = {}
+        self._by_question: dict[tuple[str, str], list[RecordedTurn]] = {}
         for answer in contents.answers:
             self._by_question.setdefault((answer.model, answer.question), []).append(answer)
         self._used: set[Key] = set()
@@ -83,7 +93,7 @@ class Recording:
     def add(self, model: str, prompt: Prompt, turn: Turn) -> None:
         key = _, shown, tools, run = self.key(model, prompt)
         turn = self._redacted(turn)
-        self._answers[key] = Answer(
+        self._answers[key] = RecordedTurn(
             model=model,
             question=self._stored(prompt.question),
             tools=tools,
@@ -191,3 +201,104 @@ def _masked(word: re.Match[str]) -> str:
     # A case's `{tmp}` folder has a random name, which need not hold a digit.
     is_made_up = any(map(str.isdigit, word[0])) or word[0].startswith("toolrig-")
     return "#" if is_made_up else word[0]
+
+
+ModelLike: TypeAlias = "str | Model | ProviderModel | None"
+
+CONCURRENCY = 16
+BUDGET = 2_000_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choice:
+    """With no `model`, the recording is replayed. With one, a recording is written."""
+
+    model: ModelLike = None
+    recording: Path | str | None = None
+    #: Whose answers to replay, where a recording holds several models'.
+    replay: str | None = None
+    #: Ask the model only what the recording cannot answer.
+    only_stale: bool = False
+    concurrency: int = CONCURRENCY
+    #: In tokens.
+    budget: int = BUDGET
+
+
+def recording_beside(config: Config, layer: str) -> Path:
+    """`toolrig.selection.json`, for toolrig.toml."""
+    return config.folder / f"{config.source.file.stem}.{layer}.json"
+
+
+class Replay(Model):
+    source = "recorded"
+
+    def __init__(self, recording: Recording, name: str | None = None) -> None:
+        if not recording.models:
+            raise CannotRun(
+                f"There is no recording at {recording.file}. "
+                "Name a model to make one, such as --model anthropic:NAME."
+            )
+        self.name, self._recording = name or recording.last_model, recording
+        if self.name not in recording.models:
+            raise CannotRun(unknown("recorded model", self.name, recording.models))
+
+    async def answer(self, prompt: Prompt) -> Turn:
+        if (turn := self._recording.find(self.name, prompt)) is None:
+            raise NotRecorded(self._recording.why_missing(self.name, prompt))
+        return turn
+
+
+class Recorder(Model):
+    source = "live"
+
+    def __init__(self, live: Model, recording: Recording, *, only_stale: bool) -> None:
+        self.name, self.recording = live.name, recording
+        self._live, self._only_stale = live, only_stale
+        self._asked: dict[object, asyncio.Lock] = {}
+
+    async def answer(self, prompt: Prompt) -> Turn:
+        # Cases with one prompt share its place in the file, so they must share its answer too.
+        key = self.recording.key(self.name, prompt)
+        reuse = self._only_stale or key in self._asked
+        async with self._asked.setdefault(key, asyncio.Lock()):
+            if reuse and (turn := self.recording.find(self.name, prompt, new=not self._only_stale)):
+                return turn
+            try:
+                turn = await self._live.answer(prompt)
+            finally:
+                self.requests, self.tokens = self._live.requests, self._live.tokens
+                self.estimated = self._live.estimated
+            self.recording.add(self.name, prompt, turn)
+            return turn
+
+
+@asynccontextmanager
+async def open_model(
+    choice: Choice, settings: Mapping[str, JsonValue], secrets: Secrets
+) -> AsyncIterator[Model]:
+    """Whatever happens in the block, the answers that were paid for are saved."""
+    if isinstance(choice.model, Model):
+        yield choice.model
+        return
+    recording = Recording(Path(choice.recording), settings, secrets) if choice.recording else None
+    if choice.model is None:
+        if recording is None:
+            raise CannotRun("Give a model, or a recording to replay.")
+        yield Replay(recording, choice.replay)
+        return
+    try:
+        from toolrig.testing.models.live import Live
+    except ImportError:
+        raise CannotRun("Calling a model needs: pip install 'toolrig[models]'") from None
+    live = Live(
+        choice.model, settings=settings, concurrency=choice.concurrency, budget=choice.budget
+    )
+    secrets.add(*live.api_keys)
+    async with AsyncExitStack() as stack:
+        await stack.enter_async_context(live.provided)
+        # Scripted answers are never recorded, so that no recording can pass them off as a model's.
+        if recording is None or live.source == "scripted":
+            yield live
+        else:
+            stack.callback(recording.save)
+            yield Recorder(live, recording, only_stale=choice.only_stale)

@@ -2,38 +2,64 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 
 from toolrig.client import ToolError
-from toolrig.testing.description.places import Mistake, unknown
+from toolrig.common.json import as_text
+from toolrig.common.text import unknown
+from toolrig.contract.errors import TABLE, ActionError
+from toolrig.testing.config.cases import InterpretationCase, ModelScenario, ModelSettings
+from toolrig.testing.config.source import Mistake
 from toolrig.testing.engine.case import Case
-from toolrig.testing.engine.checks import Check
-from toolrig.testing.engine.effects import as_text
-from toolrig.testing.engine.results import Event, Verdict, failed, skipped
 from toolrig.testing.engine.run import Run
-from toolrig.testing.engine.runner import Stopped
-from toolrig.testing.models.cases import InterpretationCase, ModelSettings, Scenario
-from toolrig.testing.models.casting import Part
-from toolrig.testing.models.grading import graded
-from toolrig.testing.models.loop import Conversation, result_of, run_loop
-from toolrig.testing.models.majority import Sample, by_majority
-from toolrig.testing.models.messages import Json, ToolCall, ToolResult
-from toolrig.testing.models.model import Model
-from toolrig.testing.models.reactions import class_calling_for
-from toolrig.testing.models.records import reached_a_handler, records_named
+from toolrig.testing.engine.runner import Check, Stopped
+from toolrig.testing.models.case_setup import CaseSetup
+from toolrig.testing.models.grading import Sample, by_majority, class_calling_for, graded
+from toolrig.testing.models.loop import NO_ANSWER, Conversation, result_of, run_loop
+from toolrig.testing.models.model import Json, Model, ToolCall, ToolResult
+from toolrig.testing.results import Event, Verdict, failed, skipped
 from toolrig.testing.sandbox import SandboxError
 from toolrig.testing.sandbox.faults import route_matcher
+
+# Any other built-in error comes from a gate. Of a server's unnamed errors, nothing is known.
+_STOPPED_SHORT = {*TABLE, "tool_error", "protocol_error"} - {"outcome_unknown", "internal"}
+
+
+def reached_a_handler(result: ToolResult) -> bool:
+    return result.error in (None, NO_ANSWER) or result.error not in _STOPPED_SHORT
+
+
+async def records_named(case: Case, caller: str, tool: str, arguments: Json) -> dict[str, str]:
+    """By argument: the id that an App's resolver makes of it, or else its value as it was sent."""
+    named = {name: str(value) for name, value in arguments.items() if value is not None}
+    app = case.rig.app
+    if app is None or not app.actions[tool].resolvers:
+        return named
+    from toolrig.runtime import gating
+    from toolrig.runtime.call import RunningCall
+    from toolrig.runtime.messages import Request
+    from toolrig.runtime.pipeline import authenticate
+
+    build = case.rig.build
+    who = await authenticate(build, case.run.config.tokens()[caller])
+    call = RunningCall(build, app.actions[tool], Request(tool, arguments), who)
+    # The record may be gone by now.
+    with suppress(ActionError):
+        call.decode()
+        await gating.resolve(call)
+    return named | call.record_ids
+
 
 FIX = "Make the tool's answer say what to do next, or say it in the system prompt."
 OPENING_KEY = "first-attempt"
 
 
 def scenario_checks(
-    parts: Sequence[Part[Scenario]], run: Run, model: Model, settings: ModelSettings
+    parts: Sequence[CaseSetup[ModelScenario]], run: Run, model: Model, settings: ModelSettings
 ) -> list[Check]:
-    async def judge(part: Part[Scenario]) -> Verdict:
+    async def judge(part: CaseSetup[ModelScenario]) -> Verdict:
         async def sample() -> list[Sample]:
             return [await _play(part, run, model, settings, n) for n in range(settings.runs)]
 
@@ -52,20 +78,20 @@ def scenario_checks(
     ]
 
 
-def scenario_mistakes(family: str, cases: Sequence[Scenario], run: Run) -> Iterator[Mistake]:
-    described = run.description
+def scenario_mistakes(family: str, cases: Sequence[ModelScenario], run: Run) -> Iterator[Mistake]:
+    config = run.config
     arguments = {name: None for tool in run.tools.values() for name in tool.parameters}
     for position, case in enumerate(cases):
         place = (family, position)
-        for name in case.effects.keys() - described.effects.keys():
-            yield (*place, "effects"), unknown("effect", name, described.effects)
+        for name in case.effects.keys() - config.effects.keys():
+            yield (*place, "effects"), unknown("effect", name, config.effects)
         for name in case.records.keys() - arguments.keys():
             yield (*place, "records"), unknown("argument", name, arguments)
         for fault in case.faults:
-            if not described.upstreams:
+            if not config.upstreams:
                 yield (*place, "faults"), "A fault needs an upstream to strike. There are none."
-            elif fault.upstream and fault.upstream not in described.upstreams:
-                yield (*place, "faults"), unknown("upstream", fault.upstream, described.upstreams)
+            elif fault.upstream and fault.upstream not in config.upstreams:
+                yield (*place, "faults"), unknown("upstream", fault.upstream, config.upstreams)
             try:
                 route_matcher(fault.request)
             except SandboxError as error:
@@ -75,7 +101,7 @@ def scenario_mistakes(family: str, cases: Sequence[Scenario], run: Run) -> Itera
 class _Host:
     """Runs a model's calls in one case."""
 
-    def __init__(self, part: Part[Scenario], case: Case) -> None:
+    def __init__(self, part: CaseSetup[ModelScenario], case: Case) -> None:
         self._part, self._case = part, case
         self._lose_reply = part.case.lose_reply
         self._opening = part.case if isinstance(part.case, InterpretationCase) else None
@@ -119,7 +145,7 @@ class _Host:
 
 
 async def _play(
-    part: Part[Scenario], run: Run, model: Model, settings: ModelSettings, number: int
+    part: CaseSetup[ModelScenario], run: Run, model: Model, settings: ModelSettings, number: int
 ) -> Sample:
     async with run.case() as case:
         before = await case.measure(part.view.caller)
@@ -145,7 +171,7 @@ async def _play(
         await case.rig.idle()
         moved = await case.moved(before)
         wrong_records = await _wrong_records(part, case, conversation)
-    tools = run.description.tools
+    tools = run.config.tools
     sample = graded(
         part, conversation, moved, wrong_records=wrong_records, unfired=unfired, tools=tools
     )
@@ -153,7 +179,7 @@ async def _play(
     return replace(sample, timeline=[*sample.timeline, *counts])
 
 
-def _opening(part: Part[Scenario], run: Run) -> ToolCall | None:
+def _opening(part: CaseSetup[ModelScenario], run: Run) -> ToolCall | None:
     if not isinstance(part.case, InterpretationCase):
         return None
     tool = run.tools[str(part.case.subject)]
@@ -161,7 +187,9 @@ def _opening(part: Part[Scenario], run: Run) -> ToolCall | None:
     return ToolCall(tool.name, tool.keyed({}, key) | part.arguments("tool"))
 
 
-async def _wrong_records(part: Part[Scenario], case: Case, talk: Conversation) -> list[str]:
+async def _wrong_records(
+    part: CaseSetup[ModelScenario], case: Case, talk: Conversation
+) -> list[str]:
     found = []
     for result in filter(reached_a_handler, talk.results) if part.case.records else ():
         call = result.call

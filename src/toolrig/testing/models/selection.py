@@ -4,14 +4,13 @@ import asyncio
 from collections.abc import Sequence
 from functools import partial
 
-from toolrig.testing.engine.checks import Check
-from toolrig.testing.engine.effects import as_text
-from toolrig.testing.engine.results import Verdict
-from toolrig.testing.models.cases import ModelSettings, SelectionCase, name_of
-from toolrig.testing.models.casting import Part
-from toolrig.testing.models.majority import Sample, by_majority
-from toolrig.testing.models.messages import Json, Turn
-from toolrig.testing.models.model import Model
+from toolrig.common.json import as_text
+from toolrig.testing.config.cases import ModelSettings, SelectionCase, name_of
+from toolrig.testing.engine.runner import Check
+from toolrig.testing.models.case_setup import CaseSetup
+from toolrig.testing.models.grading import Sample, by_majority
+from toolrig.testing.models.model import Json, Model, Turn
+from toolrig.testing.results import Verdict
 
 # No tool can have these names, so they can stand beside tools in the confusion matrix.
 NO_TOOL = "(no tool)"
@@ -22,7 +21,7 @@ FIX = "Say in the descriptions when each tool is to be used, and what each argum
 
 
 def selection_checks(
-    parts: Sequence[Part[SelectionCase]], model: Model, settings: ModelSettings
+    parts: Sequence[CaseSetup[SelectionCase]], model: Model, settings: ModelSettings
 ) -> list[Check]:
     return [
         Check(
@@ -35,7 +34,7 @@ def selection_checks(
     ]
 
 
-async def _judge(part: Part[SelectionCase], model: Model, settings: ModelSettings) -> Verdict:
+async def _judge(part: CaseSetup[SelectionCase], model: Model, settings: ModelSettings) -> Verdict:
     async def sample() -> list[Sample]:
         asked = [model.answer(part.prompt(settings, run)) for run in range(settings.runs)]
         # Each run is waited for, even after one has failed: its answer is paid for.
@@ -48,11 +47,11 @@ async def _judge(part: Part[SelectionCase], model: Model, settings: ModelSetting
     )
 
 
-def _expected(part: Part[SelectionCase]) -> str:
+def _expected(part: CaseSetup[SelectionCase]) -> str:
     return name_of(part.case.expect) or NO_TOOL
 
 
-def _graded(part: Part[SelectionCase], turn: Turn | BaseException) -> Sample:
+def _graded(part: CaseSetup[SelectionCase], turn: Turn | BaseException) -> Sample:
     if isinstance(turn, BaseException):
         raise turn
     chose = _choice(part, turn)
@@ -67,7 +66,7 @@ def _graded(part: Part[SelectionCase], turn: Turn | BaseException) -> Sample:
     return Sample(told, {"chose": chose, "tool": True, "arguments": not faults})
 
 
-def _choice(part: Part[SelectionCase], turn: Turn) -> str:
+def _choice(part: CaseSetup[SelectionCase], turn: Turn) -> str:
     """Of calls in parallel, the first that nobody asked for: a host would run them all."""
     if not turn.calls:
         return NO_TOOL if turn.text.strip() else EMPTY

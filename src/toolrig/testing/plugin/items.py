@@ -1,24 +1,41 @@
 """A toolrig.toml as a pytest file, with one item for each check."""
 
+import hashlib
 import os
 import warnings
 from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
 import pytest
 
-from toolrig.contract.printable import printable
-from toolrig.runtime.portal import Portal
-from toolrig.testing.description import load
-from toolrig.testing.engine.checks import Check, Selection
-from toolrig.testing.engine.modules import ProjectModules
-from toolrig.testing.engine.plan import plan
-from toolrig.testing.engine.results import CannotRun, Result, Status
+from toolrig.common.loops import Portal
+from toolrig.common.text import printable
+from toolrig.testing.config import load
+from toolrig.testing.details import plain_details
 from toolrig.testing.engine.run import Run
-from toolrig.testing.engine.runner import Runner
-from toolrig.testing.plugin.turns import turn
-from toolrig.testing.reports.details import plain_details
+from toolrig.testing.engine.runner import Check, Runner, Selection
+from toolrig.testing.engine.setup import ProjectModules
+from toolrig.testing.plan import plan
+from toolrig.testing.results import CannotRun, Result, Status
+
+
+@contextmanager
+def turn(config: pytest.Config, run: Run) -> Iterator[None]:
+    """Counts are differences, so one worker's write must not land inside another's case."""
+    if not hasattr(config, "workerinput") or run.workers > 1:
+        yield
+        return
+    import fcntl
+
+    # Each worker's base folder is in one that the whole run shares.
+    folder = config._tmp_path_factory.getbasetemp().parent  # type: ignore[attr-defined]
+    name = hashlib.sha256(str(run.config.url or run.config.folder).encode()).hexdigest()
+    with (folder / f"toolrig-{name[:16]}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
 
 Value = TypeVar("Value")
 
@@ -27,7 +44,7 @@ class CheckWarning(UserWarning):
     """A check whose status is `warned`."""
 
 
-class DescriptionFile(pytest.File):
+class ConfigFile(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
         try:
             checks = self._plan()
@@ -44,20 +61,20 @@ class DescriptionFile(pytest.File):
 
     def make_way(self) -> None:
         """FastMCP shares a running lifespan, so another test would not get one of its own."""
-        if self._run.stage.holds_object:
-            self._call(self._run.stage.let_go)
+        if self._run.factory.holds_object:
+            self._call(self._run.factory.let_go)
 
     def redact(self, text: str) -> str:
         return self._run.secrets.redact(text)
 
     def _plan(self) -> list[Check]:
         path = Path(os.path.relpath(self.path, self.config.invocation_params.dir))
-        description = load(path)
+        config = load(path)
         allow_writes = self.config.getoption("toolrig_allow_writes")
-        self._run = Run(description, allow_writes=allow_writes)
-        self._modules = ProjectModules(description)
+        self._run = Run(config, allow_writes=allow_writes)
+        self._modules = ProjectModules(config)
         rerun = ["toolrig", "test", str(path), *(["--allow-writes"] if allow_writes else [])]
-        self._runner = Runner(rerun, (), self._run.secrets, description.known_failures)
+        self._runner = Runner(rerun, (), self._run.secrets, config.known_failures)
         # One loop for the file, on a thread of its own, whatever async plugin pytest has.
         self._portal = Portal()
         self.config.add_cleanup(self._portal.close)
@@ -80,7 +97,7 @@ class DescriptionFile(pytest.File):
 
 
 class _MakingWay:
-    def __init__(self, file: DescriptionFile) -> None:
+    def __init__(self, file: ConfigFile) -> None:
         self._file = file
 
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
@@ -100,7 +117,7 @@ class CheckItem(pytest.Item):
         self.result: Result | None = None
 
     def runtest(self) -> None:
-        assert isinstance(self.parent, DescriptionFile)
+        assert isinstance(self.parent, ConfigFile)
         self.result = result = self.parent.run(self.check)
         if result.status is Status.FAILED:
             pytest.fail(plain_details(result), pytrace=False)
@@ -124,8 +141,23 @@ class CheckItem(pytest.Item):
 
     def add_report_section(self, when: str, key: str, content: str) -> None:
         """The server's own logs and prints may hold a token."""
-        assert isinstance(self.parent, DescriptionFile)
+        assert isinstance(self.parent, ConfigFile)
         super().add_report_section(when, key, self.parent.redact(content))
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, self.name
+
+
+_FLAGS = {
+    "keyword": "-k",
+    "markexpr": "-m",
+    "deselect": "--deselect",
+    "lf": "--lf",
+    "stepwise": "--stepwise",
+    "requirements": "--requirements",
+}
+
+
+def filter_of(config: pytest.Config) -> str | None:
+    given = (flag for option, flag in _FLAGS.items() if config.getoption(option, None))
+    return next(given, "a node id" if any("::" in each for each in config.args) else None)

@@ -3,12 +3,11 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
-from toolrig.testing.engine.results import Result, Status
+from toolrig.testing.config.waivers import RULES
 from toolrig.testing.families import FAMILIES
-from toolrig.testing.gate.rules import RULES
-from toolrig.testing.reports.grids import WORST_FIRST
-from toolrig.testing.reports.report import Part
-from toolrig.testing.reports.tables import Cell, Table
+from toolrig.testing.reports.report import ServerResults
+from toolrig.testing.reports.tables import WORST_FIRST, Cell, Table
+from toolrig.testing.results import Result, Status
 from toolrig.testing.sandbox.faults import FAULTS
 
 #: The results of each row and column, the worst first.
@@ -38,7 +37,7 @@ WORDS = {
 }
 
 
-def tables_by_tool(part: Part, *, filtered: bool) -> Iterator[Table]:
+def tables_by_tool(part: ServerResults, *, filtered: bool) -> Iterator[Table]:
     tools = list(dict.fromkeys(each.tool for each in part.results if each.tool))
     tables = [
         _permissions(part, tools, filtered),
@@ -109,7 +108,7 @@ def _outcome(results: Sequence[Result]) -> Cell:
     return Cell(str(broken or WORDS[worst.status]).replace("_", " "), worst.status, results)
 
 
-def _permissions(part: Part, tools: Sequence[str], filtered: bool) -> Table:
+def _permissions(part: ServerResults, tools: Sequence[str], filtered: bool) -> Table:
     found = _found(part.results, "permission", "caller")
     tried = [caller for cells in found.values() for caller in cells]
     callers = sorted(

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from toolrig.testing.engine.results import Result, Status
-from toolrig.testing.models.cases import MODEL_FAMILIES
-from toolrig.testing.models.scores import confusion, end_to_end_scores, selection_scores
+from toolrig.testing.config.cases import MODEL_FAMILIES
+from toolrig.testing.models.grading import confusion, end_to_end_scores, selection_scores
 from toolrig.testing.reports.tables import Cell, Table
+from toolrig.testing.results import Result, Status
 
 MOST_COLUMNS = 15
 

@@ -4,16 +4,16 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from toolrig.testing.engine.results import Result, Status
 from toolrig.testing.reports.by_tool import tables_by_tool
 from toolrig.testing.reports.choices import model_tables
-from toolrig.testing.reports.grids import WORST_FIRST
-from toolrig.testing.reports.report import Part, Report
-from toolrig.testing.reports.tables import Cell, Table
+from toolrig.testing.reports.report import RunReport, ServerResults
+from toolrig.testing.reports.tables import WORST_FIRST, Cell, Table
 from toolrig.testing.reports.terminal import status_words
+from toolrig.testing.results import Result, Status
 
 if TYPE_CHECKING:
-    from toolrig.testing.manifest.coverage import Coverage
+    from toolrig.testing.requirements import Coverage
+
 
 FILTERED = "This run was filtered, so it says nothing of the checks that were left out."
 REQUIREMENT_CELLS = {
@@ -45,9 +45,9 @@ def tally(results: Sequence[Result]) -> str:
     )
 
 
-def failures(report: Report) -> list[list[tuple[Part, Result]]]:
+def failures(report: RunReport) -> list[list[tuple[ServerResults, Result]]]:
     """Those of one tool, family and fix together, since one cause can fail many checks."""
-    groups: dict[object, list[tuple[Part, Result]]] = {}
+    groups: dict[object, list[tuple[ServerResults, Result]]] = {}
     for part in report.parts:
         for each in part.results:
             if each.status is Status.FAILED:
@@ -56,7 +56,7 @@ def failures(report: Report) -> list[list[tuple[Part, Result]]]:
     return list(groups.values())
 
 
-def tables(report: Report) -> Iterator[tuple[str, Table]]:
+def tables(report: RunReport) -> Iterator[tuple[str, Table]]:
     """Each with the name of its part."""
     for part in report.parts:
         found = [*tables_by_tool(part, filtered=report.filtered), *model_tables(part.results)]

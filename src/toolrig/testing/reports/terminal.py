@@ -8,9 +8,9 @@ from dataclasses import replace
 from rich.console import Console, RenderableType
 from rich.text import Text
 
-from toolrig.testing.engine.results import Result, Status
-from toolrig.testing.reports.details import LABEL_WIDTH, details
-from toolrig.testing.reports.grids import MARKS, WORST_FIRST, worst
+from toolrig.testing.details import LABEL_WIDTH, details
+from toolrig.testing.reports.tables import MARKS, WORST_FIRST, worst
+from toolrig.testing.results import Result, Status
 
 LONGEST_LINE = 300
 #: For one family, and one tool or rule.
@@ -76,13 +76,13 @@ def _distinct(failures: Sequence[Result]) -> tuple[list[Result], list[Result]]:
     for each in failures:
         rule = str(each.facts.get("rule"))
         cause = (each.family, rule if rule.startswith(f"{each.family}:") else each.tool)
-        story = (each.tool, each.fix, *each.evidence)
-        repeats = (each.evidence and story in told) or shown[cause] >= FULL_FAILURES
+        scenario = (each.tool, each.fix, *each.evidence)
+        repeats = (each.evidence and scenario in told) or shown[cause] >= FULL_FAILURES
         if each.tool and repeats:
             brief.append(each)
         else:
             in_full.append(each)
-            told.add(story)
+            told.add(scenario)
             shown[cause] += 1
     return in_full, brief
 

@@ -1,6 +1,7 @@
 """A server started for one test, and clients for it."""
 
-from toolrig.testing.rig.asynchronous import AsyncRig
+from toolrig.client import Command
 from toolrig.testing.rig.blocking import Rig
+from toolrig.testing.rig.rig import AsyncRig
 
-__all__ = ["AsyncRig", "Rig"]
+__all__ = ["AsyncRig", "Command", "Rig"]

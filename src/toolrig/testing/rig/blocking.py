@@ -7,16 +7,16 @@ from typing_extensions import TypeVar
 
 from toolrig.client import Client, Response
 from toolrig.client.options import DEADLINE
-from toolrig.runtime.portal import Portal
-from toolrig.testing.clock import MovableClock
-from toolrig.testing.rig.asynchronous import AsyncRig
-from toolrig.testing.rig.options import HttpOptions, RigClientOptions, RigOptions
-from toolrig.testing.targets.base import Kind
+from toolrig.common.loops import Portal
+from toolrig.testing.rig.clock import MovableClock
+from toolrig.testing.rig.rig import AsyncRig, HttpOptions, RigClientOptions, RigOptions
+from toolrig.testing.rig.targets import Kind
 
 if TYPE_CHECKING:
-    from toolrig.runtime.app import App
-    from toolrig.runtime.build import Build
+    from toolrig.app import App
+    from toolrig.runtime.pipeline import RunningApp
     from toolrig.runtime.writes.reconciling import Finding
+
 
 __tracebackhide__ = True
 
@@ -72,7 +72,7 @@ class Rig(Generic[S]):
         return self._rig.vias
 
     @property
-    def build(self) -> "Build[S]":
+    def build(self) -> "RunningApp[S]":
         return self._rig.build
 
     @property

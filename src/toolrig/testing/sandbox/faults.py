@@ -6,8 +6,8 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
-from toolrig.contract.suggestions import did_you_mean
-from toolrig.testing.sandbox.messages import Answer, NoAnswer, UpstreamRequest
+from toolrig.common.text import did_you_mean
+from toolrig.testing.sandbox.messages import NetworkFailure, UpstreamRequest, UpstreamResponse
 from toolrig.testing.sandbox.upstream import SandboxError
 
 Fault = Literal[
@@ -38,36 +38,38 @@ class Behaviour:
     #: Whether the upstream gets the request before the caller hears anything.
     commits: bool
     #: What the caller gets, given the upstream's answer if there is one.
-    gives: Answer | NoAnswer | Callable[[Answer], Answer]
+    gives: UpstreamResponse | NetworkFailure | Callable[[UpstreamResponse], UpstreamResponse]
 
 
-def _refusal(status: int, *headers: tuple[str, str]) -> Answer:
-    return Answer.of_json(status, {"error": _DETAIL, "message": _DETAIL}, *headers)
+def _refusal(status: int, *headers: tuple[str, str]) -> UpstreamResponse:
+    return UpstreamResponse.of_json(status, {"error": _DETAIL, "message": _DETAIL}, *headers)
 
 
-def _cut(answer: Answer) -> Answer:
+def _cut(answer: UpstreamResponse) -> UpstreamResponse:
     return replace(answer, cut_short=bool(answer.body))
 
 
-def _garble(answer: Answer) -> Answer:
+def _garble(answer: UpstreamResponse) -> UpstreamResponse:
     # The status stays: no caller could be blamed for believing a 200 that was a 404. Nor could
     # it tell other text from the text it expects, so only JSON is replaced.
     if not (answer.is_json and answer.body):
         return _cut(answer)
     page = f"<html><body><p>{_DETAIL}</p></body></html>"
-    return Answer(answer.status, [("content-type", "text/html")], page.encode())
+    return UpstreamResponse(answer.status, [("content-type", "text/html")], page.encode())
 
 
 FAULTS: dict[Fault, Behaviour] = {
     "unavailable": Behaviour("answers 503", False, _refusal(503)),
-    "refused": Behaviour("is refused a connection", False, NoAnswer.REFUSED),
+    "refused": Behaviour("is refused a connection", False, NetworkFailure.REFUSED),
     "error": Behaviour("answers 500", False, _refusal(500)),
     "rate_limited": Behaviour("answers 429", False, _refusal(429, ("retry-after", "1"))),
     "slow": Behaviour("answers late", True, lambda answer: answer),
-    "timeout": Behaviour("times out", False, NoAnswer.SILENCE),
-    "timeout_after_commit": Behaviour("commits and then times out", True, NoAnswer.SILENCE),
-    "reset_after_commit": Behaviour("commits and then drops the connection", True, NoAnswer.RESET),
-    "late_commit": Behaviour("times out and lands later", False, NoAnswer.SILENCE),
+    "timeout": Behaviour("times out", False, NetworkFailure.SILENCE),
+    "timeout_after_commit": Behaviour("commits and then times out", True, NetworkFailure.SILENCE),
+    "reset_after_commit": Behaviour(
+        "commits and then drops the connection", True, NetworkFailure.RESET
+    ),
+    "late_commit": Behaviour("times out and lands later", False, NetworkFailure.SILENCE),
     "garbage": Behaviour("answers with garbage", True, _garble),
     "cut_short": Behaviour("sends half its answer", True, _cut),
 }

@@ -12,14 +12,14 @@ from functools import cache
 
 import h11
 
+from toolrig.testing.sandbox.dispatcher import Dispatcher
 from toolrig.testing.sandbox.messages import (
-    Answer,
-    NoAnswer,
+    NetworkFailure,
     RequestReader,
     Sent,
     UpstreamRequest,
+    UpstreamResponse,
 )
-from toolrig.testing.sandbox.switchboard import Switchboard
 from toolrig.testing.sandbox.upstream import SandboxError
 
 
@@ -65,13 +65,13 @@ def address_of(listener: socket.socket) -> str:
 
 
 async def serve(
-    board: Switchboard, upstream: str, listener: socket.socket
+    dispatcher: Dispatcher, upstream: str, listener: socket.socket
 ) -> Callable[[], Coroutine[None, None, None]]:
     """Start answering on a port. Returns the way to stop."""
     connections: set[asyncio.Task[None]] = set()
 
     def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        task = asyncio.create_task(_converse(board, upstream, reader, writer))
+        task = asyncio.create_task(_converse(dispatcher, upstream, reader, writer))
         connections.add(task)
         task.add_done_callback(connections.discard)
         task.add_done_callback(lambda _: writer.close())
@@ -88,15 +88,18 @@ async def serve(
 
 
 async def _converse(
-    board: Switchboard, upstream: str, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    dispatcher: Dispatcher,
+    upstream: str,
+    reader: asyncio.StreamReader,
+    writer: asyncio.StreamWriter,
 ) -> None:
     with suppress(OSError, h11.ProtocolError):
         while sent := await _read_request(reader, writer):
             request = UpstreamRequest.of(upstream, sent, sent.url)
-            answer = await board.exchange(request)
-            if answer is NoAnswer.SILENCE:
-                await board.silence(request)
-            if not isinstance(answer, Answer):
+            answer = await dispatcher.exchange(request)
+            if answer is NetworkFailure.SILENCE:
+                await dispatcher.silence(request)
+            if not isinstance(answer, UpstreamResponse):
                 # A connection that was accepted cannot be refused any more, so that is a reset too.
                 no_linger = struct.pack("ii", 1, 0)
                 connection = writer.get_extra_info("socket")

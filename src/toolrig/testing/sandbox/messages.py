@@ -66,7 +66,7 @@ class UpstreamRequest:
 
 
 @dataclass(frozen=True)
-class Answer:
+class UpstreamResponse:
     status: int
     headers: HeaderLines
     body: bytes
@@ -97,7 +97,7 @@ class Answer:
         return head if method == "HEAD" else head + self.sent_body
 
 
-class NoAnswer(Enum):
+class NetworkFailure(Enum):
     REFUSED = "the connection is refused"
     RESET = "the connection is reset"
     SILENCE = "nothing comes"

@@ -18,12 +18,11 @@ from urllib3 import HTTPConnectionPool
 from urllib3.connection import HTTPConnection
 from urllib3.exceptions import NewConnectionError
 
-from toolrig.testing.sandbox.memory import Memory
-from toolrig.testing.sandbox.messages import NoAnswer, RequestReader, Sent
-from toolrig.testing.sandbox.outside import is_own_traffic
+from toolrig.testing.sandbox.in_process import InProcessRouter, is_own_traffic
+from toolrig.testing.sandbox.messages import NetworkFailure, RequestReader, Sent
 
 
-def patch_requests(memory: Memory, undo: ExitStack) -> None:
+def patch_requests(router: InProcessRouter, undo: ExitStack) -> None:
     real_pool_for = HTTPAdapter.get_connection_with_tls_context
 
     def pool_for(adapter: HTTPAdapter, request: PreparedRequest, *args: Any, **named: Any) -> Any:
@@ -31,15 +30,15 @@ def patch_requests(memory: Memory, undo: ExitStack) -> None:
             return real_pool_for(adapter, request, *args, **named)
         parts = urlsplit(request.url or "")
         origin = f"{parts.scheme}://{parts.netloc}"
-        return _Pool(parts.hostname or "", parts.port, memory=memory, origin=origin)
+        return _Pool(parts.hostname or "", parts.port, router=router, origin=origin)
 
     undo.enter_context(patch.object(HTTPAdapter, "get_connection_with_tls_context", pool_for))
 
 
 class _Connection(HTTPConnection):
-    def __init__(self, *args: Any, memory: Memory, origin: str, **options: Any) -> None:
+    def __init__(self, *args: Any, router: InProcessRouter, origin: str, **options: Any) -> None:
         super().__init__(*args, **options)
-        self.memory = memory
+        self.router = router
         self.origin = origin
         self.default_port = 443 if origin.startswith("https:") else 80  # type: ignore[misc]
 
@@ -93,16 +92,16 @@ class _Socket:
         origin, target = self._connection.origin, self._sent.url
         # A request meant for a proxy names its whole address.
         url = origin + target if target.startswith("/") else urljoin(origin, target)
-        answer = self._connection.memory.send(replace(self._sent, url=url), self._timeout)
+        answer = self._connection.router.send(replace(self._sent, url=url), self._timeout)
         match answer:
-            case NoAnswer.REFUSED:
+            case NetworkFailure.REFUSED:
                 raise NewConnectionError(
                     self._connection,
                     "Failed to establish a new connection: [Errno 111] Connection refused",
                 )
-            case NoAnswer.RESET:
+            case NetworkFailure.RESET:
                 raise ConnectionResetError(errno.ECONNRESET, "Connection reset by peer")
-            case NoAnswer.SILENCE:
+            case NetworkFailure.SILENCE:
                 raise TimeoutError("timed out")
         return answer.to_bytes(self._sent.method)
 

@@ -10,21 +10,19 @@ from typing import TYPE_CHECKING, Any, Self
 from pydantic import JsonValue
 from pydantic_core import from_json, to_jsonable_python
 
-from toolrig.contract.suggestions import did_you_mean
-from toolrig.runtime.portal import Portal
-from toolrig.testing.gate import witness
+from toolrig.common.environment import environment
+from toolrig.common.loops import Portal
+from toolrig.common.text import did_you_mean
+from toolrig.testing import observations
 from toolrig.testing.sandbox import loopback
-from toolrig.testing.sandbox.backend import Backend
+from toolrig.testing.sandbox.dispatcher import Dispatcher, Lockstep
 from toolrig.testing.sandbox.faults import Fault, Injection, route_matcher
-from toolrig.testing.sandbox.memory import Memory
-from toolrig.testing.sandbox.messages import SAFE_METHODS, Answer, Sent, UpstreamRequest
-from toolrig.testing.sandbox.patch_httpx import patch_httpx
-from toolrig.testing.sandbox.switchboard import Lockstep, Switchboard
-from toolrig.testing.sandbox.upstream import SandboxError, Upstream
-from toolrig.testing.variables import environment
+from toolrig.testing.sandbox.in_process import InProcessRouter, patch_httpx
+from toolrig.testing.sandbox.messages import SAFE_METHODS, Sent, UpstreamRequest, UpstreamResponse
+from toolrig.testing.sandbox.upstream import RunningUpstream, SandboxError, Upstream
 
 if TYPE_CHECKING:
-    from toolrig.testing.description.models import Amount
+    from toolrig.testing.effects import Amount
 
 
 class Sandbox:
@@ -50,9 +48,9 @@ class Sandbox:
         self._in_process = in_process
         self._deadline = deadline
         self._strict = strict
-        self._board = Switchboard(self.upstreams, longest_silence=(deadline or 65) + 1)
+        self._dispatcher = Dispatcher(self.upstreams, longest_silence=(deadline or 65) + 1)
         self._addresses: dict[str, str] = {}
-        self._memory: Memory | None = None
+        self._router: InProcessRouter | None = None
         self._portal: Portal | None = None
         self._open = ExitStack()
         self._reported: set[str] = set()
@@ -60,14 +58,16 @@ class Sandbox:
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             self._portal = portal = stack.enter_context(closing(Portal()))
-            stack.callback(portal.run, self._board.aclose)
+            stack.callback(portal.run, self._dispatcher.aclose)
             listeners = {name: stack.enter_context(self._listen(name)) for name in self.upstreams}
             self._addresses = {name: loopback.address_of(at) for name, at in listeners.items()}
             if self._in_process:
                 self._take_over_process(portal, stack)
             self.reset()
             for name, listener in listeners.items():
-                stack.callback(portal.run, portal.run(loopback.serve, self._board, name, listener))
+                stack.callback(
+                    portal.run, portal.run(loopback.serve, self._dispatcher, name, listener)
+                )
             self._open = stack.pop_all()
         return self
 
@@ -94,7 +94,7 @@ class Sandbox:
     @property
     def requests(self) -> list[UpstreamRequest]:
         """Every request since the last reset, in order of arrival."""
-        return list(self._board.requests)
+        return list(self._dispatcher.requests)
 
     def requests_to(self, route: str, *, upstream: str | None = None) -> list[UpstreamRequest]:
         names = [self._known(upstream)] if upstream else self.upstreams
@@ -123,19 +123,19 @@ class Sandbox:
             always,
             seconds,
             required,
-            on_end=lambda ending: self._running().run(self._board.end, ending),
+            on_end=lambda ending: self._running().run(self._dispatcher.end, ending),
         )
-        self._running().run(self._board.begin, injection)
+        self._running().run(self._dispatcher.begin, injection)
         return injection
 
     @contextmanager
     def overlap(self, calls: int = 2, *, seconds: float = 0.05) -> Iterator[None]:
         """Hold each request, for `seconds` at most, until that many calls have one waiting."""
-        self._board.lockstep = Lockstep(calls, seconds)
+        self._dispatcher.lockstep = Lockstep(calls, seconds)
         try:
             yield
         finally:
-            self._board.lockstep = None
+            self._dispatcher.lockstep = None
 
     def get(self, upstream: str, path: str) -> Any:
         """Read JSON from an upstream, past the faults, the rate limit and the record."""
@@ -144,7 +144,7 @@ class Sandbox:
         sent = Sent("GET", path, [credential.line] if credential else [], b"")
         request = UpstreamRequest.of(upstream, sent, path)
         answer = self._running().run(backend.forward, request)
-        if not isinstance(answer, Answer):
+        if not isinstance(answer, UpstreamResponse):
             raise SandboxError(f"{request} got no answer.")
         if not 200 <= answer.status < 300:
             raise SandboxError(f"{request} answered {answer.status}.")
@@ -156,7 +156,7 @@ class Sandbox:
     @contextmanager
     def expect(self, **effects: "Amount") -> Iterator[None]:
         """Assert that the block has these effects, and that no other one moves."""
-        from toolrig.testing.engine.effects import Moved
+        from toolrig.testing.effects import EffectDiff
 
         __tracebackhide__ = True
         for name in effects.keys() - self._effects.keys():
@@ -164,17 +164,19 @@ class Sandbox:
         if not self._effects:
             raise SandboxError("This sandbox has no `effects` to count.")
         before, earlier = self.effects(), len(self.requests)
-        with witness.listening() as during:
+        with observations.listening() as during:
             yield
-        if wrong := Moved(before, self.effects()).differences(effects):
+        if wrong := EffectDiff(before, self.effects()).differences(effects):
             requests = [f"  {request.summary}" for request in self.requests[earlier:]]
             raise AssertionError("\n".join([*wrong, *requests]))
         writes = [each for each in self.requests[earlier:] if each.method not in SAFE_METHODS]
-        witness.tell(witness.Counted(effects, during, [r.fault for r in writes if r.fault]))
+        observations.tell(
+            observations.Counted(effects, during, [r.fault for r in writes if r.fault])
+        )
 
     def idle(self) -> None:
         """Wait until the upstreams have finished every request that they were given."""
-        self._running().run(self._board.idle)
+        self._running().run(self._dispatcher.idle)
 
     def reset(self) -> None:
         """Build the fakes anew, and forget the requests and faults. The addresses stay."""
@@ -182,14 +184,14 @@ class Sandbox:
         if self._strict:
             self.verify()
         self._reported.clear()
-        self._running().run(self._board.reset)
-        if self._memory:
-            self._memory.strays.clear()
+        self._running().run(self._dispatcher.reset)
+        if self._router:
+            self._router.strays.clear()
 
     @property
     def strays(self) -> list[str]:
         """The requests that were for no upstream, and were not sent."""
-        return list(self._memory.strays) if self._memory else []
+        return list(self._router.strays) if self._router else []
 
     def problems(self) -> list[str]:
         """What should fail a test whatever it asserts."""
@@ -202,7 +204,7 @@ class Sandbox:
             for request in self.requests
             if request.hung
         ]
-        found += filter(None, (injection.problem() for injection in self._board.injections))
+        found += filter(None, (injection.problem() for injection in self._dispatcher.injections))
         return list(dict.fromkeys(found))
 
     def verify(self) -> None:
@@ -231,13 +233,13 @@ class Sandbox:
         undo.enter_context(environment(self.env))
         addresses = {address: name for name, address in self._addresses.items()}
         addresses |= {each.url: name for name, each in self.upstreams.items() if each.url}
-        self._memory = Memory(self._board, portal, addresses, self._deadline)
+        self._router = InProcessRouter(self._dispatcher, portal, addresses, self._deadline)
         for library in filter(find_spec, ("httpx", "httpx2")):
-            patch_httpx(import_module(library), self._memory, undo)
+            patch_httpx(import_module(library), self._router, undo)
         if find_spec("requests"):
             from toolrig.testing.sandbox.patch_requests import patch_requests
 
-            patch_requests(self._memory, undo)
+            patch_requests(self._router, undo)
 
     def _known(self, upstream: str) -> str:
         if upstream not in self.upstreams:
@@ -245,9 +247,9 @@ class Sandbox:
             raise SandboxError(f"No upstream is named {upstream!r}.{hint}")
         return upstream
 
-    def _backend(self, upstream: str) -> Backend:
+    def _backend(self, upstream: str) -> RunningUpstream:
         self._running()
-        return self._board.backends[self._known(upstream)]
+        return self._dispatcher.backends[self._known(upstream)]
 
     def _running(self) -> Portal:
         if self._portal is None or self._portal.closed:

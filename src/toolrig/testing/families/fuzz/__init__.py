@@ -7,15 +7,14 @@ from importlib.util import find_spec
 
 from platformdirs import user_cache_path
 
-from toolrig.testing.engine.checks import Check
-from toolrig.testing.engine.results import CannotRun
 from toolrig.testing.engine.run import Run
-from toolrig.testing.engine.tools import Tool
-from toolrig.testing.families.fuzz.invalid import refuses
-from toolrig.testing.families.fuzz.mutations import mutations
+from toolrig.testing.engine.runner import Check
+from toolrig.testing.engine.tools import ToolUnderTest
+from toolrig.testing.families.fuzz.invalid import mutations, refuses
+from toolrig.testing.results import CannotRun
 
 
-async def checks(run: Run, tool: Tool) -> Iterable[Check]:
+async def checks(run: Run, tool: ToolUnderTest) -> Iterable[Check]:
     if not (find_spec("hypothesis") and find_spec("schemathesis")):
         raise CannotRun("--fuzz needs its extra: pip install 'toolrig[fuzz]'")
     # Or Hypothesis would leave a .hypothesis folder in the user's project.

@@ -7,9 +7,8 @@ from pydantic import JsonValue
 
 from toolrig.client import ProtocolError, UnreadableAnswer
 from toolrig.contract.errors import RateLimited
-from toolrig.testing.engine.answers import Answer
-from toolrig.testing.engine.case import Case
-from toolrig.testing.engine.tools import Tool
+from toolrig.testing.engine.case import CallResult, Case
+from toolrig.testing.engine.tools import ToolUnderTest
 from toolrig.wire.jsonrpc import INTERNAL_ERROR
 
 #: With no `deadline` in the file, how long an answer may take before it counts as a hang.
@@ -29,10 +28,12 @@ _CRASH = re.compile(
 )
 
 
-async def try_input(case: Case, tool: Tool, arguments: Mapping[str, JsonValue]) -> Answer:
+async def try_input(
+    case: Case, tool: ToolUnderTest, arguments: Mapping[str, JsonValue]
+) -> CallResult:
     """One call, with a timeline of its own."""
     case.timeline.clear()
-    deadline = case.run.description.deadline or HANG_SECONDS
+    deadline = case.run.config.deadline or HANG_SECONDS
     answer = await case.call(tool, arguments, deadline=deadline)
     error = answer.reply and answer.reply.error
     if isinstance(error, RateLimited) and error.retry_after and case.rig.app:
@@ -42,7 +43,7 @@ async def try_input(case: Case, tool: Tool, arguments: Mapping[str, JsonValue]) 
     return answer
 
 
-def crashed(answer: Answer) -> bool:
+def crashed(answer: CallResult) -> bool:
     """Whether the tool died, hung, or ended in an error that nobody meant."""
     if answer.reply is None:
         return True

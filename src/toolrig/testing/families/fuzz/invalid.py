@@ -1,22 +1,115 @@
-"""Invalid input is refused, and has no effect."""
+"""Invalid input, an example with one thing wrong, is refused and has no effect."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any
 
+import jsonschema_rs
 from pydantic import JsonValue
 
+from toolrig.common.json import Path, as_text, dotted
+from toolrig.common.schemas import nodes_of, required_names
 from toolrig.testing.engine.case import Case
-from toolrig.testing.engine.effects import as_text
-from toolrig.testing.engine.results import Verdict, failed, passed
 from toolrig.testing.engine.run import Run
-from toolrig.testing.engine.tools import Tool
+from toolrig.testing.engine.tools import Json, ToolUnderTest
 from toolrig.testing.families.fuzz.crashes import crashed, try_input
-from toolrig.testing.families.fuzz.mutations import Mutation
-from toolrig.testing.inspection.schemas import required_names
+from toolrig.testing.results import Verdict, failed, passed
+
+MOST_OF_A_KIND = 40
+#: None of these is a form that a lenient server may rightly read, as "5" is for 5.
+WRONG_VALUES: tuple[JsonValue, ...] = ("toolrig", 7, {"toolrig": [1]})
+#: Tried in turn for an argument that no example has.
+PLAIN_VALUES: tuple[JsonValue, ...] = (True, 1, "a", [], {})
+_GONE: Any = object()
+
+
+@dataclass(frozen=True)
+class Mutation:
+    arguments: Json
+    what: str
+    #: The argument that holds the mistake.
+    argument: str
+
+
+def mutations(tool: ToolUnderTest) -> dict[str, list[Mutation]]:
+    """By kind. There are none where the schema cannot be read."""
+    kinds: dict[str, dict[str, Mutation]] = {}
+    with suppress(ValueError, jsonschema_rs.ReferencingError):
+        for kind, mutation in _mutations(tool):
+            kinds.setdefault(kind, {}).setdefault(mutation.what, mutation)
+    return {kind: list(found.values())[:MOST_OF_A_KIND] for kind, found in kinds.items()}
+
+
+def _mutations(tool: ToolUnderTest) -> Iterator[tuple[str, Mutation]]:
+    schema = tool.listing.get("inputSchema") or {}
+    validator = jsonschema_rs.validator_for(schema, offline=True)
+
+    def is_valid(arguments: Json) -> bool:
+        return validator.is_valid(tool.keyed(arguments))
+
+    # An object that says in so many words that it takes other names cannot have a misspelt one.
+    names = {
+        name
+        for node in nodes_of(schema)
+        if node.schema.get("additionalProperties", False) is False
+        and "patternProperties" not in node.schema
+        for name in node.properties
+    }
+    for example in filter(is_valid, tool.examples()):
+        places = list(_places(example))
+        for name in tool.parameters.keys() - example.keys():
+            fitting = (each for each in PLAIN_VALUES if is_valid({**example, name: each}))
+            places.append(((name,), next(fitting, None)))
+        for path, value in sorted(places, key=lambda each: (len(each[0]), dotted(each[0]))):
+            if path[0] == tool.key:
+                continue
+            for kind, what, arguments in _mistakes(example, path, value, names):
+                if kind == "misspelt" or not is_valid(arguments):
+                    yield kind, Mutation(arguments, what, str(path[0]))
+
+
+def _mistakes(
+    example: Json, path: Path, value: JsonValue, names: set[str]
+) -> Iterator[tuple[str, str, Json]]:
+    place, name = dotted(path), path[-1]
+    for wrong in WRONG_VALUES:
+        if type(wrong) is not type(value) and not (wrong == 7 and isinstance(value, float)):
+            yield "wrong_type", f"{as_text(wrong)} for {place}", _with(example, path, wrong)
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        yield "true_for_number", f"true for {place}", _with(example, path, True)
+    if isinstance(name, str):
+        without = _with(example, path, _GONE)
+        yield "missing", f"no {place}", without
+        typo = name.replace("_", "") if "_" in name.strip("_") else name + name[-1:]
+        if name in names and typo not in names:
+            yield "misspelt", f"{typo} for {place}", _with(without, (*path[:-1], typo), value)
+
+
+def _places(value: JsonValue, path: Path = ()) -> Iterator[tuple[Path, JsonValue]]:
+    if isinstance(value, dict | list):
+        for step, inner in value.items() if isinstance(value, dict) else enumerate(value[:2]):
+            yield (*path, step), inner
+            yield from _places(inner, (*path, step))
+
+
+def _with(example: Json, path: Path, value: JsonValue) -> Json:
+    changed = deepcopy(example)
+    holder: Any = changed
+    for step in path[:-1]:
+        holder = holder[step]
+    if value is _GONE:
+        holder.pop(path[-1], None)
+    else:
+        holder[path[-1]] = value
+    return changed
+
 
 FIX = "Check the input strictly before anything runs: exact types, and no unknown names."
 
 
-async def refuses(run: Run, tool: Tool, mutations: Sequence[Mutation]) -> Verdict:
+async def refuses(run: Run, tool: ToolUnderTest, mutations: Sequence[Mutation]) -> Verdict:
     async with run.case(strict=False) as case:
         for mutation in mutations:
             if fault := await _fault(case, tool, mutation.arguments):
@@ -39,7 +132,7 @@ async def refuses(run: Run, tool: Tool, mutations: Sequence[Mutation]) -> Verdic
     )
 
 
-async def _fault(case: Case, tool: Tool, arguments: Mapping[str, JsonValue]) -> str | None:
+async def _fault(case: Case, tool: ToolUnderTest, arguments: Mapping[str, JsonValue]) -> str | None:
     before = await case.measure(tool.actor)
     answer = await try_input(case, tool, arguments)
     if crashed(answer):

@@ -1,25 +1,63 @@
-"""Holding a server to the protocol, in each revision that it answers."""
+"""Holding a server to the protocol in each revision that it answers, with one result a rule."""
 
 import asyncio
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
-from toolrig.client import NoAnswer, ProtocolError, TimedOut
+from toolrig.client import NoAnswer, ProtocolError, TimedOut, UnreadableAnswer
 from toolrig.client.mcp.session import REVISIONS, ServerInfo
+from toolrig.common.json import as_text, load_json, object_at
 from toolrig.contract.errors import ActionError
-from toolrig.testing.engine.results import Result
-from toolrig.testing.inspection.listings import Listing, read_listing
-from toolrig.testing.inspection.protocol import (
-    OTHER_REVISIONS,
-    PROBES,
-    lifecycle,
-    messages,
-    tools,
-    transports,
+from toolrig.testing.inspection.connection import (
+    CallerCredential,
+    DoesNotApply,
+    Listing,
+    ProtocolRule,
+    Server,
+    Visit,
+    read_listing,
 )
-from toolrig.testing.inspection.protocol.visit import DoesNotApply, Probe, Visit
-from toolrig.testing.inspection.rules import NotChecked
-from toolrig.testing.inspection.server import Credential, Server
+from toolrig.testing.inspection.protocol import lifecycle, messages, tools, transports
+from toolrig.testing.inspection.rules import NotChecked, Rule, modern
+from toolrig.testing.results import Result
 from toolrig.wire import mcp
+from toolrig.wire.jsonrpc import id_of
+
+#: In the order that they run: what may upset a server comes late.
+PROTOCOL_RULES: Sequence[ProtocolRule] = (
+    lifecycle.discovery,
+    lifecycle.handshake,
+    lifecycle.capability,
+    lifecycle.ping,
+    tools.listing,
+    tools.paging,
+    tools.bad_cursor,
+    messages.unknown_method,
+    messages.unknown_tool,
+    tools.stable_listing,
+    messages.ids,
+    messages.answers,
+    messages.notifications,
+    lifecycle.request_meta,
+    transports.headers,
+    transports.origin,
+    transports.session,
+    transports.get,
+    messages.malformed,
+    lifecycle.unknown_revision,
+    transports.clean_exit,
+    transports.stdout,
+)
+OTHER_REVISIONS = Rule(
+    "protocol:revisions",
+    modern("basic/versioning#backward-compatibility-with-initialization-based-versions"),
+    "A client that opens with an older revision is served, or is told that it cannot be.",
+    judge=None,
+    problem="A client that opens with an older revision is neither served nor refused.",
+    fix="Answer initialize with a revision that you speak, or with an error that names them.",
+    warns=True,
+)
+
 
 _STALLED = NotChecked("the server had stopped answering.", "If it is only slow, raise --timeout.")
 #: These judge what has been heard already, so a server that has stalled cannot hold them up.
@@ -39,13 +77,15 @@ class Findings:
     stalled: bool = False
 
 
-async def examine(server: Server, credential: Credential, revision: str | None = None) -> Findings:
+async def examine(
+    server: Server, credential: CallerCredential, revision: str | None = None
+) -> Findings:
     """Raises NoAnswer or ActionError if no conversation can be opened."""
     async with server.connect(credential, revision) as talk:
         await talk.start()
         visit = Visit(talk, await read_listing(talk), first=revision is None)
         findings = Findings(talk.info, visit.listing, stalled=visit.listing.timed_out)
-        for probe in PROBES:
+        for probe in PROTOCOL_RULES:
             if not probe.applies_on(server.transport):
                 continue
             if findings.stalled and probe not in _SILENT:
@@ -55,7 +95,7 @@ async def examine(server: Server, credential: Credential, revision: str | None =
         return findings
 
 
-async def _try(probe: Probe, visit: Visit, findings: Findings) -> None:
+async def _try(probe: ProtocolRule, visit: Visit, findings: Findings) -> None:
     evidence: list[str] = []
     try:
         async for line in probe.judge(visit):
@@ -74,7 +114,7 @@ async def _try(probe: Probe, visit: Visit, findings: Findings) -> None:
 
 
 async def examine_older(
-    server: Server, credential: Credential, first: Findings
+    server: Server, credential: CallerCredential, first: Findings
 ) -> tuple[list[Findings], Result | None]:
     """The revisions before the first, side by side, and a verdict on how they were met."""
     known = REVISIONS if server.transport == "stdio" else mcp.REVISIONS
@@ -111,3 +151,38 @@ def _may_have_clashed(outcome: Findings | NoAnswer | ActionError, first: Finding
     if isinstance(outcome, Findings):
         return first.listing.complete and not outcome.listing.complete
     return not isinstance(outcome, ProtocolError)
+
+
+def protocol_results(revisions: Sequence[Findings]) -> Iterator[Result]:
+    for probe in PROTOCOL_RULES:
+        outcomes = {each.info.revision: each.by_rule.get(probe.id) for each in revisions}
+        judged = {name: each for name, each in outcomes.items() if isinstance(each, list)}
+        reasons = [each for each in outcomes.values() if isinstance(each, NotChecked)]
+        lines = _told_once(judged)
+        if reasons and not lines:
+            yield probe.not_checked(reasons[0])
+        elif judged:
+            result = probe.result(lines)
+            yield replace(result, facts={**result.facts, "revisions": list(judged)})
+
+
+def _told_once(by_revision: Mapping[str, list[str]]) -> list[str]:
+    """Evidence names its revisions, unless it is the same in all of them."""
+    # The same words may be Mild in one revision and grave in another.
+    seen_in: dict[tuple[type[str], str], list[str]] = {}
+    for revision, evidence in by_revision.items():
+        for line in dict.fromkeys(evidence):
+            seen_in.setdefault((type(line), line), []).append(revision)
+    return [
+        kind(line if len(where) == len(by_revision) else f"In {', '.join(where)}: {line}")
+        for (kind, line), where in seen_in.items()
+    ]
+
+
+def results_of_no_handshake(error: Exception) -> Iterator[Result]:
+    """The client takes a result under another id for none, but that is a finding in itself."""
+    message = load_json(error.body) if isinstance(error, UnreadableAnswer) else None
+    if object_at(message, "result"):
+        yield messages.ids.result(
+            [f"The handshake was answered with id {as_text(id_of(message))}."]
+        )

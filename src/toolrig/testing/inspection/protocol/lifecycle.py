@@ -2,12 +2,17 @@
 
 from toolrig.client import RawRequest
 from toolrig.client.mcp.http import SESSION_HEADER
-from toolrig.client.response import object_at
-from toolrig.testing.inspection.conversation import body_of, code_of, told
-from toolrig.testing.inspection.envelopes import cache_faults, wrong_fields
-from toolrig.testing.inspection.protocol.visit import Evidence, Visit
-from toolrig.testing.inspection.rules import Mild, rule
-from toolrig.testing.inspection.sources import legacy, modern
+from toolrig.common.json import object_at
+from toolrig.testing.inspection.connection import (
+    Evidence,
+    Visit,
+    body_of,
+    cache_faults,
+    code_of,
+    told,
+    wrong_fields,
+)
+from toolrig.testing.inspection.rules import Mild, legacy, modern, rule
 from toolrig.wire import mcp
 from toolrig.wire.jsonrpc import INVALID_PARAMS
 

@@ -1,10 +1,8 @@
 """Rules on JSON-RPC: ids, errors, and messages that are wrong."""
 
 from toolrig.client import Response, ServerExited
-from toolrig.testing.inspection.conversation import body_of, code_of, told
-from toolrig.testing.inspection.protocol.visit import Evidence, Visit
-from toolrig.testing.inspection.rules import Mild, rule
-from toolrig.testing.inspection.sources import JSON_RPC, modern
+from toolrig.testing.inspection.connection import Evidence, Visit, body_of, code_of, told
+from toolrig.testing.inspection.rules import JSON_RPC, Mild, modern, rule
 from toolrig.wire.jsonrpc import INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, PARSE_ERROR
 
 _BROKEN_JSON = b'{"jsonrpc": "2.0", "method": }'

@@ -1,11 +1,15 @@
 """Rules on tools/list."""
 
-from toolrig.client.response import object_at
-from toolrig.testing.inspection.conversation import code_of, told
-from toolrig.testing.inspection.listings import name_of, read_listing
-from toolrig.testing.inspection.protocol.visit import Evidence, Visit
-from toolrig.testing.inspection.rules import Mild, rule
-from toolrig.testing.inspection.sources import modern
+from toolrig.common.json import object_at
+from toolrig.testing.inspection.connection import (
+    Evidence,
+    Visit,
+    code_of,
+    name_of,
+    read_listing,
+    told,
+)
+from toolrig.testing.inspection.rules import Mild, modern, rule
 from toolrig.wire.jsonrpc import INVALID_PARAMS
 
 

@@ -2,11 +2,9 @@
 
 from toolrig.client import RawRequest
 from toolrig.client.mcp.http import SESSION_HEADER
-from toolrig.testing.inspection.conversation import code_of, told
+from toolrig.testing.inspection.connection import Evidence, Visit, code_of, told
 from toolrig.testing.inspection.protocol.lifecycle import NO_SUCH_REVISION, VERSION_HEADER
-from toolrig.testing.inspection.protocol.visit import Evidence, Visit
-from toolrig.testing.inspection.rules import rule
-from toolrig.testing.inspection.sources import legacy, modern
+from toolrig.testing.inspection.rules import legacy, modern, rule
 from toolrig.wire import mcp
 
 FOREIGN_ORIGIN = "http://toolrig.invalid"

@@ -1,0 +1,1 @@
+"""What every layer needs, and that is about none of them."""

@@ -1,0 +1,307 @@
+"""pydantic's core schemas, corrected so that every type crosses JSON by the same strict rules.
+
+A model's own config stops at its boundary, so settings that must hold at every depth are
+written into a copy of the schema.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import date, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from functools import partial
+from typing import Any, is_typeddict
+from uuid import UUID
+
+from pydantic import EncodedBytes, PydanticUserError, TypeAdapter
+from pydantic_core import (
+    CoreConfig,
+    PydanticKnownError,
+    PydanticSerializationError,
+    SchemaSerializer,
+    SchemaValidator,
+    core_schema,
+    to_json,
+)
+
+from toolrig.common.json import leaves
+
+Node = dict[str, Any]
+Adjustment = Callable[[Node], Node]
+
+_CONFIG = CoreConfig(ser_json_bytes="base64", val_json_bytes="base64", ser_json_inf_nan="constants")
+# pydantic writes the URL-safe alphabet, whose two letters other decoders refuse or skip.
+_STANDARD_BASE64 = core_schema.wrap_serializer_function_ser_schema(
+    lambda data, serialize: serialize(data).replace("-", "+").replace("_", "/")
+)
+_NESTED = frozenset(
+    {"schema", "choices", "steps", "fields", "computed_fields", "definitions", "serialization"}
+)
+
+
+def schema_of(annotation: object) -> Node:
+    try:
+        return _schema_of(annotation)
+    except PydanticUserError as error:
+        if error.code != "typed-dict-version":
+            raise
+    with _standard_typed_dicts():
+        return _schema_of(annotation)
+
+
+@contextmanager
+def _standard_typed_dicts() -> Iterator[None]:
+    """pydantic refuses Python 3.11's own TypedDict, which forgets its bases.
+
+    It keeps their fields, though, and that is all that a schema needs of them.
+    """
+    from unittest.mock import patch
+
+    from pydantic._internal import _decorators, _generate_schema
+
+    get_bases = _decorators.get_bases
+    with (
+        patch.object(_generate_schema, "_SUPPORTS_TYPEDDICT", True),
+        patch.object(
+            _decorators, "get_bases", lambda it: () if is_typeddict(it) else get_bases(it)
+        ),
+    ):
+        yield
+
+
+def _schema_of(annotation: Any) -> Node:
+    adapter: TypeAdapter[object] = TypeAdapter(annotation)
+    adapter.rebuild(raise_errors=True)
+    return dict(adapter.core_schema)
+
+
+def validator_for(schema: Node, adjust: Adjustment) -> SchemaValidator:
+    return SchemaValidator(_rewrite(schema, adjust), _CONFIG, _use_prebuilt=False)
+
+
+def serializer_for(schema: Node, adjust: Adjustment) -> SchemaSerializer:
+    return SchemaSerializer(_rewrite(schema, adjust), _CONFIG, _use_prebuilt=False)
+
+
+def with_field_names(node: Node) -> list[tuple[str, Node]]:
+    """The fields of a model, dataclass or TypedDict node. Other nodes have none."""
+    fields = node.get("fields", ())
+    if isinstance(fields, dict):
+        return list(fields.items())
+    return [(field["name"], field) for field in fields if isinstance(field, dict)]
+
+
+def admitting_null_default(node: Node) -> Node:
+    """A result's `note: str = None` is sent as null, so its schema and reader must allow that."""
+    if node.get("default", ...) is None and node["schema"]["type"] not in ("nullable", "any"):
+        return {**node, "schema": core_schema.nullable_schema(node["schema"])}
+    return node
+
+
+def _rewrite(node: Any, adjust: Adjustment) -> Any:
+    if isinstance(node, list | tuple):
+        return type(node)(_rewrite(each, adjust) for each in node)
+    if not isinstance(node, dict):
+        return node
+    copy = dict(node)
+    for key, value in node.items():
+        if key in ("fields", "choices") and isinstance(value, dict):
+            copy[key] = {name: _rewrite(each, adjust) for name, each in value.items()}
+        elif key in _NESTED or key.endswith("_schema"):
+            copy[key] = _rewrite(value, adjust)
+    return adjust(_uniform(copy))
+
+
+def _uniform(node: Node) -> Node:
+    if node["type"] in ("model", "dataclass", "typed-dict"):
+        node["config"] = {**node.get("config", {}), **_CONFIG}
+    elif node["type"] == "bytes":
+        node.setdefault("serialization", _STANDARD_BASE64)
+    elif node["type"] == "function-after":
+        encoded = getattr(node["function"]["function"], "__self__", None)
+        if isinstance(encoded, EncodedBytes):
+            return _encoded_once(encoded, node)
+    return node
+
+
+def _encoded_once(encoded: EncodedBytes, node: Node) -> Node:
+    """Base64Bytes and its kin have an encoding of their own, which ours must not double."""
+    text = core_schema.no_info_after_validator_function(str.encode, core_schema.str_schema())
+    return dict(
+        core_schema.json_or_python_schema(
+            {**node, "schema": text},
+            core_schema.bytes_schema(),
+            serialization=core_schema.plain_serializer_function_ser_schema(
+                lambda data: encoded.encode(data).decode()
+            ),
+        )
+    )
+
+
+KEY_AS_JSON = "<key as json>"
+_NUMBER = re.compile(r"[+-]?[\d.]+(?:[eE][+-]?\d+)?")
+_CROSS_JSON = (str, int, float, type(None), date, time, timedelta, Decimal, UUID, Enum)
+
+
+def strict(node: Node) -> Node:
+    match node["type"]:
+        case "float":
+            node["allow_inf_nan"] = False
+        case "literal" if any(isinstance(each, int) for each in node["expected"]):
+            return _guarded(partial(_no_true_for_one, node["expected"]), node)
+        case "enum" if any(isinstance(each.value, int) for each in node["members"]):
+            return _guarded(partial(_no_true_for_one, [m.value for m in node["members"]]), node)
+        case "date" | "datetime":
+            return _guarded(_no_timestamp, node)
+        case "function-before" | "function-wrap":
+            node["schema"] = _as_json_again(node["schema"])
+        case "generator":  # an Iterable's items would be checked only as the handler read them
+            node["type"] = "list"
+        case "model" if node.get("custom_init"):
+            return _checked_before_init(node)
+        case _ if "keys_schema" in node:
+            node["keys_schema"] = _as_key(node["keys_schema"])
+    return node
+
+
+def _checked_before_init(model: Node) -> Node:
+    """A model's own `__init__` validates by the model's lax rules, so ours come first."""
+
+    def construct(value: Any, check: Callable[[object], object]) -> object:
+        checked = check(value)
+        return model["cls"](**value) if isinstance(value, dict) else checked
+
+    reference = model.pop("ref", None)
+    inner = _as_json_again({**model, "custom_init": False})
+    return dict(core_schema.no_info_wrap_validator_function(construct, inner, ref=reference))
+
+
+def _as_key(schema: Any) -> Any:
+    """A key is always text, so "1" is how an integer enum or literal is spelt there."""
+    if schema["type"] not in ("function-before", "definition-ref"):
+        return schema
+    as_json = (core_schema.json_schema(schema), KEY_AS_JSON)
+    return core_schema.union_schema([schema, as_json], mode="left_to_right")
+
+
+def _guarded(guard: Callable[[object], object], node: Node) -> Node:
+    reference = node.pop("ref", None)
+    inner = _as_json_again(node)
+    return dict(core_schema.no_info_before_validator_function(guard, inner, ref=reference))
+
+
+def _no_true_for_one(expected: list[object], value: object) -> object:
+    same_kind = [each for each in expected if isinstance(each, bool) == isinstance(value, bool)]
+    if value in expected and value not in same_kind:
+        raise PydanticKnownError("literal_error", {"expected": " or ".join(map(repr, expected))})
+    return value
+
+
+def _no_timestamp(value: object) -> object:
+    """Else "20270102" would be read as a moment in August 1970."""
+    if isinstance(value, str) and _NUMBER.fullmatch(value):
+        raise ValueError("Input should be in ISO 8601 form, such as 2027-01-31")
+    return value
+
+
+def _as_json_again(schema: Any) -> Any:
+    """What a validator function returns is Python, in which strict mode takes no text as a date."""
+    as_json = core_schema.no_info_before_validator_function(
+        to_json, core_schema.json_schema(schema)
+    )
+    return core_schema.tagged_union_schema({"<json>": as_json, "<python>": schema}, _form_of)
+
+
+def _form_of(value: object) -> str:
+    crosses = all(isinstance(leaf, _CROSS_JSON) for _, leaf in leaves(value))
+    return "<json>" if crosses else "<python>"
+
+
+_NOT_TAKEN_FOR = {"int": (str, bytes, bool), "float": (str, bytes, bool), "bool": (str, bytes)}
+
+
+def as_returned(node: Node) -> Node:
+    """Lax, as a database's rows need. But text is no number or bool, and a bool is no number."""
+    if node["type"] in _NOT_TAKEN_FOR and not node.get("strict"):
+        return _only_its_kind(node)
+    if "lax" in node.get("keys_schema", {}).get("metadata", ()):  # in JSON, every key is text
+        node["keys_schema"] = node["keys_schema"]["metadata"]["lax"]
+    return _checking_dataclasses(node)
+
+
+def as_received(node: Node) -> Node:
+    """Read the names that were written. A field that is never sent is None, or its default."""
+    node = admitting_null_default(_checking_dataclasses(node))
+    for name, field in with_field_names(node):
+        field["validation_alias"] = field.get("serialization_alias", name)
+        if field.get("serialization_exclude") and field["schema"]["type"] != "default":
+            field["schema"] = core_schema.with_default_schema(field["schema"], default=None)
+            field.pop("required", None)
+    return node
+
+
+def counting_fields(node: Node) -> Node:
+    """pydantic would send a model that lacks a field (from `model_construct`, say) without it.
+
+    So each model gets one more field, never sent, whose test for exclusion counts the others.
+    """
+    if node["type"] != "model-fields":
+        return node
+    names, count = node["fields"].keys(), len(node["fields"])
+
+    def is_whole(values: dict[str, object]) -> bool:
+        if len(values) < count:
+            raise ValueError(f"A {node.get('model_name')} lacks {sorted(names - values.keys())}.")
+        return True
+
+    counter = core_schema.computed_field(
+        "__dict__", core_schema.none_schema(), serialization_exclude_if=is_whole
+    )
+    return {**node, "computed_fields": [*node.get("computed_fields", ()), counter]}
+
+
+def converting_defaults(root: Node, node: Node) -> Node:
+    """pydantic never checks a default, so `price: Decimal = 0` holds an int it cannot write."""
+    if node["type"] != "default":
+        return counting_fields(node)
+    field = {**root, "schema": node["schema"]} if "definitions" in root else node["schema"]
+
+    def write(value: object, serialize: Callable[[object], object]) -> object:
+        try:
+            return serialize(value)
+        except PydanticSerializationError:
+            if value != node.get("default", value):
+                raise
+        return serialize(validator_for(field, as_returned).validate_python(value, by_name=True))
+
+    writer = core_schema.wrap_serializer_function_ser_schema(write, schema=node["schema"])
+    return {**node, "serialization": writer}
+
+
+def _only_its_kind(node: Node) -> Node:
+    def guard(value: object) -> object:
+        if isinstance(value, _NOT_TAKEN_FOR[node["type"]]):
+            raise ValueError(f"{node['type']} is declared, not {type(value).__name__}")
+        return value
+
+    reference = node.pop("ref", None)
+    # The strict choice comes first, so that a sound value costs no call into Python.
+    guarded = core_schema.no_info_before_validator_function(guard, node)
+    return dict(
+        core_schema.union_schema(
+            [{**node, "strict": True}, guarded],
+            mode="left_to_right",
+            ref=reference,
+            metadata={"lax": node},
+        )
+    )
+
+
+def _checking_dataclasses(node: Node) -> Node:
+    """A plain dataclass was never checked. A model was, and its validators must not run twice."""
+    if node["type"] == "dataclass" and not hasattr(node["cls"], "__pydantic_validator__"):
+        node.update(revalidate_instances="always", post_init=False)
+        for _, field in with_field_names(node["schema"]):
+            field.pop("init", None)
+    return node

@@ -1,0 +1,133 @@
+"""One call on its way through the pipeline: what is known so far, and running user code with it."""
+
+import asyncio
+import inspect
+import os
+from collections.abc import Awaitable, Callable
+from functools import partial
+from types import SimpleNamespace
+from typing import Any, Generic, TypeVar
+
+from toolrig.contract.callers import Caller
+from toolrig.contract.clock import Clock, TimeLimit
+from toolrig.contract.context import Context, Services
+from toolrig.contract.definitions import KEY_ARGUMENT
+from toolrig.contract.errors import InvalidInput, Issue
+from toolrig.contract.inputs import invalid
+from toolrig.journal.entries import Applicant
+from toolrig.runtime.actions import Action
+from toolrig.runtime.definition import AppDefinition
+from toolrig.runtime.gates import Counter, MemoryCounter, RedisCounter
+from toolrig.runtime.messages import Request
+from toolrig.runtime.signatures import BoundFunction
+from toolrig.runtime.threads import Threads
+from toolrig.runtime.writes.ledger import Ledger
+
+T = TypeVar("T")
+
+
+class Resources(Generic[Services]):
+    """What the calls of one running App share."""
+
+    def __init__(
+        self, app: AppDefinition[Services], services: Services, clock: Clock, journal: str | None
+    ) -> None:
+        self.app, self.services, self.clock = app, services, clock
+        self.loop = asyncio.get_running_loop()
+        self.threads = Threads(app.limits.in_flight)
+        redis = app.rate_limits or os.environ.get("TOOLRIG_RATE_LIMITS")
+        self.counter: Counter = RedisCounter(redis, clock) if redis else MemoryCounter(clock)
+        self.ledger = Ledger(app, clock, journal)
+        #: For a test kit: told an action's name, and which way a gate or `reconcile` went.
+        self.on_branch: Callable[[str, str], object] | None = None
+
+    async def run(self, function: Callable[..., Any], *arguments: object) -> Any:
+        """Call a user's function: on the loop if it is async, else in a thread."""
+        if inspect.iscoroutinefunction(function):
+            return await function(*arguments)
+        return await self.in_thread(partial(function, *arguments))
+
+    async def in_thread(self, work: Callable[[], object]) -> Any:
+        """A sync wrapper around an async function gives an awaitable, which runs on the loop."""
+        result = await self.threads.submit(work)
+        return await result if inspect.isawaitable(result) else result
+
+    def close(self) -> None:
+        self.threads.close()
+        self.counter.close()
+
+
+class RunningCall:
+    #: A journaled write's standing in the journal, from the step that looks there.
+    applicant: Applicant
+
+    def __init__(self, running: Resources[Any], action: Action, request: Request, caller: Caller):
+        self.running, self.action, self.request = running, action, request
+        self.context = Context(
+            caller, running.services, request.state, running.clock, running.loop, request.progress
+        )
+        self.ends = running.clock.now() + (action.deadline or running.app.deadline)
+        #: The contract's instance, or a function's arguments.
+        self.input: Any = None
+        self.records: dict[str, Any] = {}
+        self.key = ""
+
+    def deadline(self) -> TimeLimit:
+        """Raises TimeoutError when this call's time is up."""
+        return self.running.clock.timeout(self.ends - self.running.clock.now())
+
+    def cutoff(self, work: Awaitable[T]) -> Awaitable[T]:
+        """`deadline`, for a read or a gate, which does not get to swallow it."""
+        return self.running.clock.cutoff(self.ends, work)
+
+    def decode(self) -> None:
+        """Set `input`, and a write's `key`. Raises InvalidInput."""
+        arguments, key = self.request.arguments, self.request.key
+        if self.action.writes and isinstance(arguments, dict) and KEY_ARGUMENT in arguments:
+            arguments = dict(arguments)
+            key = arguments.pop(KEY_ARGUMENT)
+        issues = []
+        if self.action.journaled:
+            if isinstance(key, str) and key:
+                self.key = key
+            else:
+                issues.append(Issue(KEY_ARGUMENT, "A write needs a key: any non-empty text."))
+        try:
+            self.input = self.action.contract.input.decode(arguments, self.running.app.limits)
+        except InvalidInput as error:
+            raise invalid([*error.issues, *issues], error.suggestion) from None
+        if issues:
+            raise invalid(issues)
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        """The decoded input by name, before resolution."""
+        return self.input if isinstance(self.input, dict) else vars(self.input)
+
+    @property
+    def fingerprint(self) -> str:
+        return self.action.contract.input.fingerprint(self.input, self.request.arguments)
+
+    @property
+    def record_ids(self) -> dict[str, str]:
+        resolvers = self.action.resolvers
+        return {name: str(resolvers[name].id(record)) for name, record in self.records.items()}
+
+    def arguments_for(self, step: BoundFunction) -> dict[str, Any]:
+        values = {**self.fields, **self.records} if self.records else self.fields
+        arguments = {}
+        for name in step.fields:
+            arguments[name] = values[name]
+        for name in step.context:
+            arguments[name] = self.context
+        for name in step.call:
+            is_class = not isinstance(self.input, dict)
+            arguments[name] = self.input if is_class else SimpleNamespace(**values)
+        return arguments
+
+    def run(self, step: BoundFunction) -> Awaitable[Any]:
+        """Call a handler or gate: on the loop if it is async, else in a thread."""
+        if step.is_async:
+            work: Awaitable[Any] = step.function(**self.arguments_for(step))
+            return work
+        return self.running.in_thread(partial(step.function, **self.arguments_for(step)))

@@ -1,0 +1,84 @@
+"""An App before it starts: its actions, its settings, and the lifespan of its services."""
+
+import inspect
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from contextlib import (
+    AbstractAsyncContextManager,
+    AbstractContextManager,
+    AsyncExitStack,
+    asynccontextmanager,
+    contextmanager,
+)
+from typing import Any, TypeVar
+
+from toolrig.common.text import did_you_mean
+from toolrig.contract.context import Services
+from toolrig.contract.definitions import DefinitionError
+from toolrig.contract.limits import Limits
+from toolrig.runtime.actions import Actions
+from toolrig.runtime.authentication import Scheme
+
+S = TypeVar("S")
+Lifespan = Callable[
+    [], AbstractAsyncContextManager[S] | AbstractContextManager[S] | AsyncIterator[S] | Iterator[S]
+]
+
+
+async def enter_services(lifespan: Lifespan[Any] | None, stack: AsyncExitStack) -> Any:
+    if lifespan is None:
+        return None
+    made = lifespan()
+    if inspect.isasyncgen(made):
+        return await stack.enter_async_context(asynccontextmanager(lambda: made)())
+    if inspect.isgenerator(made):
+        return stack.enter_context(contextmanager(lambda: made)())
+    if isinstance(made, AbstractAsyncContextManager):
+        return await stack.enter_async_context(made)
+    if isinstance(made, AbstractContextManager):
+        return stack.enter_context(made)
+    raise DefinitionError("The services function must `yield` its object, not return it.")
+
+
+class AppDefinition(Actions[Services]):
+    """All of an App that a running call needs. `App` adds the ways to start it."""
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        version: str = "0",
+        instructions: str | None = None,
+        auth: Scheme | None = None,
+        services: Lifespan[Services] | None = None,
+        deadline: float = 60,
+        limits: Limits | None = None,
+        rate_limits: str | None = None,
+        keep_writes: float = 24 * 60 * 60,
+        lease: float = 10,
+    ) -> None:
+        super().__init__()
+        if auth is not None and not isinstance(auth, Scheme):
+            raise DefinitionError("auth takes a scheme, such as bearer(verify).")
+        if services is not None and not callable(services):
+            raise DefinitionError("services takes a function that yields them, not the object.")
+        if not min(deadline, keep_writes, lease) > 0:
+            raise DefinitionError("deadline, keep_writes and lease are in seconds, above zero.")
+        self.keep_writes, self.lease = keep_writes, lease
+        self.name, self.version, self.instructions = name, version, instructions
+        self.auth, self.services = auth, services
+        self.deadline, self.limits, self.rate_limits = deadline, limits or Limits(), rate_limits
+
+    def exposing(self, names: Iterable[str] | None = None) -> frozenset[str] | None:
+        """Check the actions that a surface is about to serve: these, or all."""
+        exposed = None if names is None else frozenset(names)
+        for name in sorted(self.actions if exposed is None else exposed):
+            if name not in self.actions:
+                raise DefinitionError(
+                    f"{self.name} has no action {name!r}.{did_you_mean(name, self.actions)}"
+                )
+            if self.auth is None and not self.actions[name].rule.public:
+                raise DefinitionError(
+                    f"{name} is guarded, but {self.name} has no way to know its callers. "
+                    "Pass App(..., auth=bearer(verify)), or make it allow=anyone."
+                )
+        return exposed

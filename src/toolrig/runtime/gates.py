@@ -1,0 +1,244 @@
+"""What an action can put before its handler: resolvers, checks, preconditions, approval, limits."""
+
+import asyncio
+import hmac
+import inspect
+import math
+import re
+import unicodedata
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Generic, NoReturn, Protocol, TypeVar
+
+from pydantic import AfterValidator
+from pydantic_core import to_json
+
+from toolrig.contract.clock import Clock
+from toolrig.contract.context import Context
+from toolrig.contract.definitions import DefinitionError
+from toolrig.contract.errors import Ambiguous, Candidate, NotFound
+from toolrig.contract.inputs import Correctable
+
+Record = TypeVar("Record")
+
+MOST_CANDIDATES = 20
+
+
+@dataclass(frozen=True)
+class Resolver(Generic[Record]):
+    """With `account: Annotated[Account, accounts]`, callers send text and handlers get a record.
+
+    `search` returns the records that the caller may see and that the text might name, by id or by
+    name. It may return more than that: the choice among them is made here.
+    """
+
+    noun: str
+    search: Callable[[str, Context[Any]], Iterable[Record] | Awaitable[Iterable[Record]]]
+    _: KW_ONLY
+    id: Callable[[Record], object]
+    name: Callable[[Record], str]
+    #: What tells a record from its namesakes. The name, unless given.
+    label: Callable[[Record], str] | None = None
+
+    def choose(self, text: str, found: Iterable[Record], *, writes: bool) -> Record:
+        """The one record that `text` names. Raises NotFound or Ambiguous."""
+        by_id = {str(self.id(record)): record for record in found}
+        if text.strip() in by_id:
+            return by_id[text.strip()]
+        wanted = _folded(text)
+        named = [(_folded(self.name(record)), record) for record in by_id.values()]
+        matches = [(name, record) for name, record in named if wanted and wanted in name]
+        if not matches:
+            raise self.missing(text)
+        exact = [record for name, record in matches if name == wanted]
+        # A write to the wrong record is not undone by reading the answer.
+        if len(exact) == 1 and not writes:
+            return exact[0]
+        # Only whole words resolve: "Anderson" is part of "Sanderson".
+        if len(matches) == 1 and re.search(rf"(?<!\w){re.escape(wanted)}(?!\w)", matches[0][0]):
+            return matches[0][1]
+        matches.sort(key=lambda match: match[0] != wanted)
+        raise Ambiguous(
+            f"{text!r} does not name exactly one {self.noun}. It is part of {len(matches)} "
+            "name(s): ask which is meant, then call again with its id.",
+            candidates=[self.candidate(record) for _, record in matches[:MOST_CANDIDATES]],
+        )
+
+    def missing(self, text: str) -> NotFound:
+        return NotFound(f"No {self.noun} matches {text!r}.")
+
+    def candidate(self, record: Record) -> Candidate:
+        return Candidate(str(self.id(record)), (self.label or self.name)(record))
+
+    def __get_pydantic_core_schema__(self, source: object, handler: object) -> NoReturn:
+        raise DefinitionError(
+            f"The {self.noun} resolver can only mark a whole parameter of a handler, as "
+            "Annotated[Record, resolver]: not a list's items, nor a field of a model or contract."
+        )
+
+
+def _folded(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+Value = TypeVar("Value")
+
+
+def check(
+    test: Callable[[Value], object],
+    message: str,
+    *,
+    suggest: Callable[[Value], Value] | None = None,
+) -> AfterValidator:
+    """For `Annotated`: refuse a value that fails `test`.
+
+    What `suggest` makes of it is offered only if that passes, and is never used in its place.
+    """
+    if inspect.iscoroutinefunction(test) or inspect.iscoroutinefunction(suggest):
+        raise DefinitionError("A field check cannot be async. Use a Precondition or a Resolver.")
+
+    def passes(value: Value) -> bool:
+        try:
+            answer = test(value)
+        except (ValueError, AssertionError):  # pydantic would send their text to the caller
+            return False
+        if inspect.iscoroutine(answer):  # it would count as true
+            answer.close()
+            raise TypeError("A field check must not return a coroutine.")
+        return bool(answer)
+
+    def checked(value: Value) -> Value:
+        if passes(value):
+            return value
+        meant = None
+        with suppress(Exception):  # it is given values that are known to be bad
+            meant = suggest(value) if suggest else None
+        raise Correctable(message, meant if meant is not None and passes(meant) else None)
+
+    return AfterValidator(checked)
+
+
+@dataclass(frozen=True)
+class Precondition:
+    """`test` takes any of the handler's parameters, by name.
+
+    Unless it returns something true, the caller gets `precondition_failed` with `message`.
+    It may also raise one of the action's declared errors.
+    """
+
+    test: Callable[..., object]
+    message: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Approval:
+    """`when` and `summary` take any of the handler's parameters, by name."""
+
+    #: Which calls need approval. All of them, unless given.
+    when: Callable[..., object] | None = None
+    #: What the person is asked to agree to. The description and the input, unless given.
+    summary: Callable[..., str | Awaitable[str]] | None = None
+    #: Seconds that the person has to answer.
+    expires_after: float = 600
+
+
+def seal(secret: bytes, subject: object, expires: float) -> str:
+    """State that stands for approval of `subject`, and of nothing else, until `expires`."""
+    stamp = str(int(expires))
+    return f"{stamp}.{_signature(secret, subject, stamp)}"
+
+
+def is_sealed(state: str, secret: bytes, subject: object, now: float) -> bool:
+    stamp, _, signature = state.partition(".")
+    return (
+        state.isascii()
+        and hmac.compare_digest(signature, _signature(secret, subject, stamp))
+        and now < int(stamp)
+    )
+
+
+def _signature(secret: bytes, subject: object, stamp: str) -> str:
+    return hmac.digest(secret, to_json(["approval", stamp, subject]), "sha256").hex()
+
+
+Bucket = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class RateLimit:
+    """`RateLimit(10, per=60)` allows ten calls in any sixty seconds."""
+
+    calls: int
+    _: KW_ONLY
+    per: float
+
+    def __post_init__(self) -> None:
+        if self.calls < 1 or self.per <= 0:
+            raise DefinitionError("A rate limit allows at least one call, in a positive time.")
+
+
+class Counter(Protocol):
+    async def take(self, bucket: Bucket, limit: RateLimit) -> float | None:
+        """Count one call. If there is no room for it, return the seconds until there is."""
+
+    def close(self) -> None: ...
+
+
+class MemoryCounter:
+    """For one process. `limits` has one too, but it reads a clock that no test can move."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._expiries: dict[Bucket, deque[float]] = {}
+        self._sweep_at = 1024
+
+    async def take(self, bucket: Bucket, limit: RateLimit) -> float | None:
+        now = self._clock.now()
+        if len(self._expiries) >= self._sweep_at:
+            self._expiries = {at: each for at, each in self._expiries.items() if each[-1] > now}
+            self._sweep_at = max(1024, 2 * len(self._expiries))
+        expiries = self._expiries.setdefault(bucket, deque())
+        while expiries and expiries[0] <= now:
+            expiries.popleft()
+        if len(expiries) >= limit.calls:
+            return expiries[0] - now
+        expiries.append(now + limit.per)
+        return None
+
+    def close(self) -> None:
+        self._expiries.clear()
+
+
+class RedisCounter:
+    """For many processes. While Redis is down, limited actions are `unavailable`."""
+
+    def __init__(self, url: str, clock: Clock) -> None:
+        try:
+            from redis import ConnectionPool
+        except ImportError:
+            raise DefinitionError(
+                "Rate limits in Redis need: pip install 'toolrig[redis]'"
+            ) from None
+        from limits.storage import RedisStorage
+        from limits.strategies import MovingWindowRateLimiter
+
+        self._clock = clock
+        self._pool = ConnectionPool.from_url(url, socket_timeout=5, socket_connect_timeout=5)
+        self._limiter = MovingWindowRateLimiter(RedisStorage(url, connection_pool=self._pool))
+
+    async def take(self, bucket: Bucket, limit: RateLimit) -> float | None:
+        return await asyncio.to_thread(self._take, bucket, limit)
+
+    def _take(self, bucket: Bucket, limit: RateLimit) -> float | None:
+        from limits import RateLimitItemPerSecond
+
+        item = RateLimitItemPerSecond(limit.calls, math.ceil(limit.per), namespace="toolrig")
+        if self._limiter.hit(item, repr(bucket)):
+            return None
+        opens = self._limiter.get_window_stats(item, repr(bucket)).reset_time
+        return max(0.0, opens - (self._clock.now() - self._clock.offset))
+
+    def close(self) -> None:
+        self._pool.disconnect()

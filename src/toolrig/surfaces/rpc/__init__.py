@@ -1,1 +1,0 @@
-"""Actions as JSON-RPC 2.0 methods, over HTTP and WebSocket."""

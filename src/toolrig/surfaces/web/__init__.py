@@ -1,1 +1,0 @@
-"""What the surfaces on HTTP share."""

@@ -1,0 +1,159 @@
+"""The tables of toolrig.toml."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, PrivateAttr, field_validator, model_validator
+
+from toolrig.common.environment import TOKEN_VARIABLE
+from toolrig.testing.config.cases import (
+    EndToEndCase,
+    InterpretationCase,
+    ModelSettings,
+    SelectionCase,
+)
+from toolrig.testing.config.source import Arguments, Section, Source, Words
+from toolrig.testing.config.upstreams import UpstreamSettings
+from toolrig.testing.config.waivers import Waiver
+from toolrig.testing.effects import Amount
+from toolrig.testing.secrets import SHORTEST_SURE_SECRET, secrets_in
+
+FORMAT_VERSION = 1
+ANONYMOUS = "anonymous"
+
+Denial = Literal["hidden", "forbidden"]
+Address = Annotated[str, Field(pattern=r"^https?://[^\s/]+")]
+
+
+class CallerEntry(Section):
+    token: Words | None = Field(None, repr=False)
+    token_env: Words | None = None
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        self.require_one_of("token", "token_env")
+        return self
+
+    def credential(self) -> str:
+        return self.token or os.environ.get(self.token_env or "", "").strip()
+
+
+class EffectEntry(Section):
+    upstream: Words | None = None
+    get: Words | None = None
+    tool: Words | None = None
+    arguments: Arguments = Field(default_factory=dict)
+    caller: Words | None = Field(None, alias="as")
+    call: Words | None = None
+    path: Words | None = None
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        self.require_one_of("upstream", "tool", "call")
+        if bool(self.upstream) != bool(self.get):
+            raise ValueError('upstream and get go together: { upstream = "crm", get = "/quotes" }.')
+        if not self.tool and (self.arguments or self.caller):
+            raise ValueError("arguments and as need tool.")
+        return self
+
+
+class FailingExample(Section):
+    arguments: Arguments = Field(default_factory=dict)
+    error: Words
+    caller: Words | None = Field(None, alias="as")
+
+
+class ToolEntry(Section):
+    allow: list[str] | None = None
+    deny: list[str] = Field(default_factory=list)
+    denied: Denial | None = None
+    key: Words | None = None
+    examples: list[Arguments] = Field(default_factory=list)
+    examples_for: dict[str, Annotated[list[Arguments], Field(min_length=1)]] = Field(
+        default_factory=dict
+    )
+    failing_examples: list[FailingExample] = Field(default_factory=list)
+    effects: dict[str, Amount] = Field(default_factory=dict)
+    hides: dict[str, Annotated[list[Words], Field(min_length=1)]] = Field(default_factory=dict)
+    #: Upstreams without which it gives a poorer answer on purpose; true for any.
+    degrades: bool | list[str] = False
+    #: Fields of its result that differ from call to call.
+    volatile: list[str] = Field(default_factory=list)
+
+
+class Config(Section):
+    version: int = FORMAT_VERSION
+    target: Words | None = None
+    command: Annotated[list[str], Field(min_length=1)] | None = None
+    env: dict[str, str] = Field(default_factory=dict)
+    #: The variable in which a command is given the caller's token.
+    token_env: Words = TOKEN_VARIABLE
+    #: Over HTTP, a header that takes the bare token, in place of `Authorization: Bearer`.
+    token_header: Annotated[str, Field(pattern=r"^[A-Za-z0-9-]+$")] | None = None
+    url: Address | None = None
+    #: Where an ASGI target serves MCP.
+    mcp_path: Annotated[str, Field(pattern="^/")] | None = None
+    #: Where an App's examples and permissions are tried. Unset, everywhere.
+    surfaces: Annotated[list[str], Field(min_length=1)] | None = None
+    sandboxed: bool = False
+    deadline: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    denied: Denial | None = None
+    callers: dict[str, CallerEntry] = Field(default_factory=dict)
+    upstreams: dict[str, UpstreamSettings] = Field(default_factory=dict)
+    effects: dict[str, EffectEntry] = Field(default_factory=dict)
+    tools: dict[str, ToolEntry] = Field(default_factory=dict)
+    model: ModelSettings = Field(default_factory=ModelSettings)
+    selection: list[SelectionCase] = Field(default_factory=list)
+    interpretation: list[InterpretationCase] = Field(default_factory=list)
+    end_to_end: list[EndToEndCase] = Field(default_factory=list)
+    waivers: list[Waiver] = Field(default_factory=list)
+    #: A note for each check, by its id.
+    known_failures: dict[str, Words] = Field(default_factory=dict)
+
+    _source: Source = PrivateAttr(default_factory=lambda: Source(Path("toolrig.toml"), ""))
+
+    @field_validator("version")
+    @classmethod
+    def _is_readable(cls, version: int) -> int:
+        if version != FORMAT_VERSION:
+            raise ValueError(f"This toolrig reads version {FORMAT_VERSION}. Upgrade it.")
+        return version
+
+    @model_validator(mode="after")
+    def _has_one_target(self) -> Self:
+        self.require_one_of("target", "command", "url")
+        return self
+
+    @property
+    def source(self) -> Source:
+        """The file that this was read from. It can point at a mistake."""
+        return self._source
+
+    @property
+    def folder(self) -> Path:
+        """Modules and paths are found from here."""
+        return self._source.folder
+
+    @property
+    def caller_names(self) -> list[str]:
+        return [*self.callers, ANONYMOUS]
+
+    def tokens(self) -> dict[str, str | None]:
+        """Each caller's token. `anonymous` comes last, with none."""
+        return {name: each.credential() for name, each in self.callers.items()} | {ANONYMOUS: None}
+
+    def credential(self, caller: str) -> tuple[str | None, dict[str, str]]:
+        """The bearer token and the headers by which a caller gets in."""
+        token = self.tokens()[caller]
+        return (None, {self.token_header: token}) if token and self.token_header else (token, {})
+
+    def secrets(self) -> list[str]:
+        """What to keep out of the output. A token that is just a caller's name is no secret."""
+        secrets = [
+            *self.tokens().values(),
+            *(secret for upstream in self.upstreams.values() for secret in upstream.secrets()),
+            *secrets_in(self.command or [self.url or ""], self.env),
+            *(each for each in secrets_in([], os.environ) if len(each) >= SHORTEST_SURE_SECRET),
+        ]
+        return [secret for secret in secrets if secret and secret not in self.callers]

@@ -1,0 +1,136 @@
+"""The `[upstreams.NAME]` tables of toolrig.toml."""
+
+import os
+import re
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
+from pydantic_core import to_jsonable_python
+
+from toolrig.common.imports import import_object
+from toolrig.testing.config.shapes import checked_shape
+from toolrig.testing.config.source import Section, Words
+from toolrig.testing.sandbox.upstream import Credential, SandboxError, Upstream, check_address
+
+Json = Annotated[JsonValue, BeforeValidator(to_jsonable_python)]
+
+
+def _variable(name: str) -> str:
+    if value := os.environ.get(name, "").strip():
+        return value
+    raise SandboxError(f"The variable {name} is not set.")
+
+
+def _request_line(line: str) -> str:
+    if not re.fullmatch(r"[A-Z]+ /\S*", line):
+        raise ValueError('Give a method and a path, such as "GET /accounts/4471".')
+    return line
+
+
+class CredentialEntry(Section):
+    token: Words | None = Field(None, repr=False)
+    token_env: Words | None = None
+    header: Words = "Authorization"
+    prefix: str | None = None
+    refusal: Json = None
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        self.require_one_of("token", "token_env")
+        return self
+
+    def resolve(self) -> Credential:
+        token = self.token or _variable(self.token_env or "")
+        return Credential(token, self.header, self.prefix, self.refusal)
+
+
+class RealEntry(Section):
+    """The dependency itself, which only `toolrig contract` speaks to."""
+
+    url: Words | None = None
+    url_env: Words | None = None
+    token_env: Words | None = None
+
+    @model_validator(mode="after")
+    def _has_one_address(self) -> Self:
+        self.require_one_of("url", "url_env")
+        if self.url:
+            check_address("url", self.url)
+        return self
+
+
+class ContractCase(Section):
+    request: Annotated[str, AfterValidator(_request_line)]
+    name: Words | None = None
+    headers: dict[str, str] = Field({})
+    body: Json = None
+    authenticated: bool = True
+    status: Annotated[int, Field(ge=100, le=599)]
+    shape: Annotated[JsonValue, AfterValidator(checked_shape)] = None
+    #: Whether the real dependency gets it. Unset, only a safe method goes there.
+    on_real: bool | None = None
+
+    def id(self, upstream: str, side: str) -> str:
+        return f"contract:{upstream}:{side}:{self.label}"
+
+    @property
+    def label(self) -> str:
+        return self.name or f"{self.request.partition('?')[0]}:{self.status}".replace(" ", ":")
+
+
+class UpstreamSettings(Section):
+    app: Words | None = None
+    staging: Words | None = Field(None, repr=False)
+    env: Words | None = None
+    url: Words | None = None
+    port: Annotated[int, Field(ge=1, le=65535)] | None = None
+    credential: CredentialEntry | None = None
+    rate_limit: Words | None = None
+    real: RealEntry | None = None
+    contract: list[ContractCase] = Field([])
+
+    @model_validator(mode="after")
+    def _makes_sense(self) -> Self:
+        self._upstream(Path(), None)
+        if not (self.env or self.url or self.port):
+            raise ValueError("Give env, url or port, or the target cannot reach this upstream.")
+        labels = [case.label for case in self.contract]
+        for label in filter(lambda label: labels.count(label) > 1, labels):
+            raise ValueError(f"Two contract cases are both {label!r}. Give each its own name.")
+        return self
+
+    def resolve(self, folder: Path) -> Upstream:
+        """The fake is imported only when a sandbox opens, after `env` has been set."""
+        return self._upstream(folder, self.credential.resolve() if self.credential else None)
+
+    def resolve_real(self) -> Upstream:
+        """The real dependency, with its own token sent in the way that `credential` describes."""
+        assert self.real is not None
+        token = self.real.token_env and _variable(self.real.token_env)
+        style = self.credential.model_dump(include={"header", "prefix"}) if self.credential else {}
+        address = self.real.url or _variable(self.real.url_env or "")
+        try:
+            check_address(self.real.url_env or "url", address)
+        except ValueError as error:
+            raise SandboxError(str(error)) from None
+        return Upstream(staging=address, credential=Credential(token, **style) if token else None)
+
+    def secrets(self) -> list[str]:
+        """What to keep out of the output."""
+        entries = [entry for entry in (self.credential, self.real) if entry]
+        tokens = [os.environ.get(entry.token_env or "", "").strip() for entry in entries]
+        return list(filter(None, [*tokens, self.credential.token if self.credential else None]))
+
+    def _upstream(self, folder: Path, credential: Credential | None) -> Upstream:
+        app: Any = partial(import_object, self.app, folder) if self.app else None
+        return Upstream(
+            app=app,
+            staging=self.staging,
+            env=self.env,
+            url=self.url,
+            port=self.port,
+            credential=credential,
+            rate_limit=self.rate_limit,
+        )

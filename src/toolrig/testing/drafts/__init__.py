@@ -1,1 +1,0 @@
-"""A first toolrig.toml, drafted from a listing."""

@@ -1,0 +1,301 @@
+"""Setting up a case: the project's modules, a folder, the sandbox, and the target inside them."""
+
+import inspect
+import logging
+import os
+import pkgutil
+import sys
+import tempfile
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
+from contextlib import (
+    AsyncExitStack,
+    asynccontextmanager,
+    chdir,
+    contextmanager,
+    redirect_stderr,
+    redirect_stdout,
+)
+from functools import partial
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from pydantic import JsonValue
+
+from toolrig.client import Command
+from toolrig.common.environment import environment
+from toolrig.common.imports import ImportFailed, import_object
+from toolrig.testing.config import Config, load
+from toolrig.testing.config.tables import EffectEntry
+from toolrig.testing.effects import picked
+from toolrig.testing.rig import AsyncRig
+from toolrig.testing.sandbox import Sandbox, SandboxError
+
+MOST_WORKERS = 8
+#: With no `deadline` in the file, how long we wait before calling it no answer.
+PATIENCE = 65.0
+TIME_TO_START = 30.0
+
+
+class CaseParts(NamedTuple):
+    rig: AsyncRig
+    sandbox: Sandbox
+    tmp: Path
+    env: Mapping[str, str]
+
+
+class CaseFactory:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        #: Whether each case gets a new target. For an import, known after the first case.
+        self.fresh = config.command is not None
+        self._lasting = AsyncExitStack()
+        self._kept_rig: AsyncRig | None = None
+        self._kept_tmp: Path | None = None
+        #: The server of the last case, where the target is imported.
+        self._server: object = None
+
+    @property
+    def workers(self) -> int:
+        """Cases run side by side only where nothing suggests that they share any state."""
+        config = self._config
+        if not config.command:
+            return 1
+        own_folder = any("{tmp}" in each for each in [*config.command, *config.env.values()])
+        shared = [
+            *(each.call or (each.tool and not own_folder) for each in config.effects.values()),
+            *(not self.is_rebuilt(name) for name in config.upstreams),
+        ]
+        return 1 if any(shared) else min(max(os.cpu_count() or 1, 2), MOST_WORKERS)
+
+    def is_rebuilt(self, upstream: str) -> bool:
+        """Whether each case has this upstream to itself, new from a factory."""
+        entry = self._config.upstreams[upstream]
+        if not entry.app or entry.port:
+            return False
+        fake = self._import(entry.app, "upstreams", upstream, "app")
+        return inspect.isfunction(fake) or inspect.isclass(fake)
+
+    @asynccontextmanager
+    async def parts(self) -> AsyncIterator[CaseParts]:
+        config = self._config
+        async with AsyncExitStack() as stack:
+            # The first folder lasts, since a module may read its path once, at import.
+            owner = self._lasting if config.target and not self._kept_tmp else stack
+            tmp = self._kept_tmp if self._kept_tmp and not self.fresh else _new_folder(owner)
+            if config.target:
+                self._kept_tmp = self._kept_tmp or tmp
+            env = dict(zip(config.env, _filled(config.env.values(), tmp), strict=True))
+            if config.target:
+                stack.enter_context(environment(env))
+            sandbox = self._open_sandbox(stack)
+            rig = self._kept_rig or await self._open_rig(stack, sandbox, tmp, env)
+            yield CaseParts(rig, sandbox, tmp, env)
+
+    @property
+    def holds_object(self) -> bool:
+        """Whether a server is running that could be started again. An SDK's ASGI app cannot."""
+        return self._kept_rig is not None and self._kept_rig.kind != "asgi"
+
+    async def let_go(self) -> None:
+        """End the kept server. The next case starts it again."""
+        rig, self._kept_rig = self._kept_rig, None
+        if rig:
+            await rig.aclose()
+
+    async def aclose(self) -> None:
+        await self._lasting.aclose()
+
+    def _open_sandbox(self, stack: AsyncExitStack) -> Sandbox:
+        config = self._config
+        try:
+            upstreams = {
+                name: each.resolve(config.folder) for name, each in config.upstreams.items()
+            }
+            in_process = config.target is not None
+            return stack.enter_context(
+                Sandbox(upstreams, in_process=in_process, deadline=config.deadline, strict=False)
+            )
+        except SandboxError as error:
+            raise config.source.mistake(("upstreams",), str(error)) from error
+
+    async def _open_rig(
+        self, stack: AsyncExitStack, sandbox: Sandbox, tmp: Path, env: Mapping[str, str]
+    ) -> AsyncRig:
+        config = self._config
+        target: Any = config.url
+        if config.command:
+            argv = _filled(config.command, tmp)
+            variables = {**env, **sandbox.env}
+            target = Command(argv, variables, config.folder, config.token_env)
+        elif config.target:
+            target = self._import(config.target, "target")
+        path: Any = {"path": config.mcp_path} if config.mcp_path else {}
+        deadline = max(config.deadline, TIME_TO_START) if config.deadline else PATIENCE
+        async with AsyncExitStack() as opening:
+            rig = AsyncRig[Any](target, approve=True, deadline=deadline, **path)
+            try:
+                await opening.enter_async_context(rig)
+            except Exception as error:
+                if self._server is None:
+                    raise
+                raise config.source.mistake(("target",), _not_again(error)) from error
+            if config.target:
+                self.fresh = rig.server is not target and rig.server is not self._server
+                self._server = rig.server
+            # Once, as in production: a lifespan may close what was opened at import.
+            if config.target and rig.kind != "app" and not self.fresh:
+                self._kept_rig, stack = rig, self._lasting
+            stack.push_async_exit(opening.pop_all())
+        return rig
+
+    def _import(self, reference: str, *place: str) -> object:
+        try:
+            return import_object(reference, self._config.folder)
+        except ImportFailed as error:
+            raise self._config.source.mistake(place, str(error)) from error
+
+
+def _not_again(error: Exception) -> str:
+    return (
+        f"It started once, but not again. {type(error).__name__}: {error}\n"
+        "  A factory must build all of the server anew. Or name the object, which starts once."
+    )
+
+
+def _new_folder(stack: AsyncExitStack) -> Path:
+    folder = tempfile.TemporaryDirectory(prefix="toolrig-", ignore_cleanup_errors=True)
+    return Path(stack.enter_context(folder))
+
+
+def _filled(texts: Iterable[str], tmp: Path) -> list[str]:
+    return [each.replace("{tmp}", str(tmp)).replace("{python}", sys.executable) for each in texts]
+
+
+def nearest_config(start: Path) -> Path:
+    for folder in (start, *start.parents):
+        if (file := folder / "toolrig.toml").is_file():
+            return file
+    raise SandboxError(f"There is no toolrig.toml in {start} or above it. Pass the upstreams.")
+
+
+def configured_sandbox(path: Path, **options: Any) -> Sandbox:
+    """With the file's upstreams, and those of its effects that are read from them."""
+    config = load(path, needs_tokens=False)
+    upstreams = {name: each.resolve(config.folder) for name, each in config.upstreams.items()}
+    effects = {name: partial(_read, each) for name, each in config.effects.items() if each.get}
+    return Sandbox(upstreams, effects=effects | options.pop("effects", {}), **options)
+
+
+def _read(effect: EffectEntry, sandbox: Sandbox) -> JsonValue:
+    assert effect.upstream and effect.get
+    return picked(sandbox.get(effect.upstream, effect.get), effect.path)
+
+
+class ProjectModules:
+    """Puts a folder's modules in `sys.modules` for a while, in place of their namesakes.
+
+    The folder is also the working directory meanwhile.
+    """
+
+    def __init__(self, config: Config) -> None:
+        self._folder = config.folder.resolve()
+        references = filter(
+            None,
+            [
+                config.target,
+                *(each.app for each in config.upstreams.values()),
+                *(each.call for each in config.effects.values()),
+            ],
+        )
+        named = [reference.rpartition(":")[0] for reference in references]
+        scripts = [(self._folder / each).parent for each in named if each.endswith(".py")]
+        self._search = [str(each.resolve()) for each in (*scripts, self._folder)]
+        names = {module.name for module in pkgutil.iter_modules(self._search)}
+        tops = {each.partition(".")[0] for each in named}
+        names |= {top for top in tops if top and (self._folder / top).is_dir()}
+        self._names = names - sys.stdlib_module_names - {"__main__", "conftest", "toolrig"}
+        self._set_aside: dict[str, ModuleType] = {}
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        foreign = self._foreign()
+        displaced = _take(foreign)
+        sys.modules.update(self._set_aside)
+        sys.path[:0] = self._search
+        try:
+            with chdir(self._folder):
+                yield
+        finally:
+            for entry in self._search:
+                sys.path.remove(entry)
+            self._set_aside = _take(foreign)
+            sys.modules.update(displaced)
+
+    def _foreign(self) -> set[str]:
+        """The project's names under which anything from another folder is loaded."""
+        return {
+            top
+            for name, module in sys.modules.copy().items()
+            if (top := name.partition(".")[0]) in self._names
+            and not _roots(name, module) <= set(self._search)
+        }
+
+
+def _roots(name: str, module: ModuleType) -> set[str]:
+    """The entries of `sys.path` by which a module was found."""
+    # A namespace package works out its path from its parent, which may be gone.
+    orphan = "." in name and name.rpartition(".")[0] not in sys.modules
+    places = None if orphan else getattr(module, "__path__", None)
+    places = places or [getattr(module, "__file__", None) or ""]
+    steps = [".."] * (name.count(".") + 1)
+    return {os.path.normpath(Path(place).resolve().joinpath(*steps)) for place in places}
+
+
+def _take(packages: set[str]) -> dict[str, ModuleType]:
+    # A copy, since another thread may import meanwhile.
+    loaded = sys.modules.copy() if packages else {}
+    names = [name for name in loaded if name.partition(".")[0] in packages]
+    return {name: sys.modules.pop(name) for name in names}
+
+
+class _ErrorListener(logging.Handler):
+    def __init__(self, heard: Callable[[str], None]) -> None:
+        super().__init__(logging.ERROR)
+        self._heard = heard
+
+    def emit(self, record: logging.LogRecord) -> None:
+        error = record.exc_info[1] if record.exc_info else None
+        cause = f" ({type(error).__name__}: {error})" if error else ""
+        self._heard(record.getMessage() + cause)
+
+
+@contextmanager
+def errors_logged(heard: Callable[[str], None]) -> Iterator[None]:
+    """Pass on each error that is logged: it is often the only record of why a call failed."""
+    listener = _ErrorListener(heard)
+    logging.root.addHandler(listener)
+    # FastMCP keeps its records to itself, and draws each traceback slowly.
+    fastmcp = logging.getLogger("fastmcp")
+    its_own = fastmcp.handlers, fastmcp.propagate
+    fastmcp.handlers, fastmcp.propagate = [], True
+    try:
+        yield
+    finally:
+        fastmcp.handlers, fastmcp.propagate = its_own
+        logging.root.removeHandler(listener)
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Keep what a target prints or logs out of the report. It may hold tokens."""
+    # With a handler in place, a server's `logging.basicConfig` adds no slow and noisy one.
+    nowhere = logging.NullHandler()
+    logging.root.addHandler(nowhere)
+    # Never closed: a logger that the target makes meanwhile may keep the stream.
+    sink = os.fdopen(os.open(os.devnull, os.O_WRONLY), "w", encoding="utf-8", closefd=False)
+    try:
+        with redirect_stdout(sink), redirect_stderr(sink):
+            yield
+    finally:
+        logging.root.removeHandler(nowhere)

@@ -1,0 +1,228 @@
+"""A call from an agent's side: its clean runs, then its retries, and what came of them."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from toolrig.testing.effects import CHANGED, EffectDiff, EffectValues
+from toolrig.testing.engine.case import CallResult, Case, MeasuredCall, try_out
+from toolrig.testing.engine.run import Run
+from toolrig.testing.engine.runner import Stopped
+from toolrig.testing.engine.tools import Json, ToolUnderTest
+from toolrig.testing.families.compare import differing_fields
+from toolrig.testing.results import Verdict, skipped
+from toolrig.testing.sandbox import UpstreamRequest
+from toolrig.testing.sandbox.faults import route_matcher
+from toolrig.testing.sandbox.messages import SAFE_METHODS
+
+START_ANEW = "Build the target, its state and its fakes in factories, so each case starts anew."
+
+
+async def used_up(run: Run, tool: ToolUnderTest, measured: MeasuredCall) -> Verdict | None:
+    """A skip, if the call that worked earlier with this input now ends as `trial` did."""
+    earlier = run.first_success(tool, measured.call.arguments)
+    if not run.may_write or not earlier or measured.answer.unanswered:
+        return None
+    control = await run.measure_anew(tool, earlier)
+    if control.went_well(tool) or control.answer.error != measured.answer.error:
+        return None
+    # Most errors have no names, so only the text tells a refusal from a missing record.
+    said = measured.answer.message
+    controls = [control.answer.message, (await run.measure_anew(tool, earlier)).answer.message]
+    spellings = said, said.replace(measured.call.caller, earlier.caller)
+    if all(differing_fields(each, controls) for each in spellings):
+        return None
+    return skipped(
+        f"The example is used up: it worked for {earlier.caller}, but no longer does.",
+        evidence=[str(control.answer)],
+        fix=START_ANEW,
+    )
+
+
+#: A repeat is held up a little, so that a field which reports the time taken differs too.
+_DELAY_SECONDS = 0.01
+
+
+@dataclass(frozen=True)
+class FaultSite:
+    """One upstream request of an example, named so that it can be found in another run."""
+
+    upstream: str
+    route: str
+    nth: int
+
+    @property
+    def writes(self) -> bool:
+        return self.route.partition(" ")[0] not in SAFE_METHODS
+
+    def __str__(self) -> str:
+        return f"{self.upstream} {self.route}" + (f" (request {self.nth})" if self.nth > 1 else "")
+
+
+@dataclass(frozen=True)
+class Baseline:
+    run: Run
+    tool: ToolUnderTest
+    arguments: Json
+    first: MeasuredCall
+
+    @property
+    def other_arguments(self) -> Json | None:
+        return next((each for each in self.tool.examples() if each != self.arguments), None)
+
+    async def run_again(self) -> MeasuredCall:
+        async with self.run.case() as case:
+            case.sandbox.inject("slow", seconds=_DELAY_SECONDS, always=True, required=False)
+            return await try_out(case, self.tool, self.first.call)
+
+    async def second(self) -> MeasuredCall:
+        """Another clean run. If it does not do what the first did, no later run proves a thing."""
+        key = ("second clean run", self.tool.name, repr(self.arguments))
+        measured = await self.run.once(key, self._repeat)
+        if measured.went_well(self.tool):
+            return measured
+        raise Stopped(
+            skipped(
+                "The example does not do the same when it is run again, so it cannot be swept.",
+                evidence=[str(measured.answer), *measured.moved.differences(self.tool.effects)],
+                fix=START_ANEW,
+            )
+        )
+
+    async def _repeat(self) -> MeasuredCall:
+        measured = await self.run_again()
+        # Where a value outlives a case, it may have changed only because another example ran.
+        if CHANGED in self.tool.effects.values() and measured.went_well(self.tool):
+            return await self.run_again()
+        return measured
+
+    async def steps(self) -> list[FaultSite]:
+        """From the second run: a target that is reused may fetch some things only once."""
+        requests = (await self.second()).requests
+        steps = []
+        for position, request in enumerate(requests, 1):
+            route = _lasting_route(request, self.first.requests)
+            matches = filter(route_matcher(route), requests[:position])
+            nth = sum(each.upstream == request.upstream for each in matches)
+            steps.append(FaultSite(request.upstream, route, nth))
+        return list(dict.fromkeys(steps))
+
+
+async def baseline(run: Run, tool: ToolUnderTest, example: int = 0) -> Baseline | None:
+    """Nothing if the example fails. The example family says why."""
+    try:
+        first = await run.measured_call(tool, example=example)
+    except Stopped:
+        return None
+    return Baseline(run, tool, tool.examples()[example], first) if first.went_well(tool) else None
+
+
+async def distinct_baselines(run: Run, tool: ToolUnderTest) -> list[Baseline]:
+    """One working example for each sequence of requests, whatever the ids in their paths."""
+    by_requests: dict[tuple[str, ...], Baseline] = {}
+    for example in range(len(tool.examples())):
+        found = await baseline(run, tool, example)
+        if found and found.first.requests:
+            outline = (re.sub(r"/[^/]*\d[^/]*", "/*", str(each)) for each in found.first.requests)
+            by_requests.setdefault(tuple(outline), found)
+    return list(by_requests.values())
+
+
+def _lasting_route(request: UpstreamRequest, earlier: Sequence[UpstreamRequest]) -> str:
+    """The route, with a star for each segment that was another in the earlier run."""
+    ours = request.path.split("/")
+    paths = [
+        ["*" if mine != theirs else mine for mine, theirs in zip(ours, other, strict=True)]
+        for each in earlier
+        if (each.upstream, each.method) == (request.upstream, request.method)
+        and len(other := each.path.split("/")) == len(ours)
+    ]
+    nearest = min(paths, key=lambda path: path.count("*"), default=ours)
+    return f"{request.method} {'/'.join(nearest)}"
+
+
+#: How long a request waits for those of the other calls. A process needs longer to get there.
+_OVERLAP_SECONDS = 0.03
+_OVERLAP_SECONDS_OUTSIDE = 0.15
+
+
+@dataclass(eq=False)
+class Scenario:
+    case: Case
+    tool: ToolUnderTest
+    arguments: Json
+    before: EffectValues
+    key: str | int
+    answers: list[CallResult] = field(default_factory=list)
+    #: A call that was given up is an attempt with no answer.
+    attempts: int = 0
+
+    async def call(self, **options: Any) -> CallResult:
+        """The same call under the same key, each time."""
+        self.attempts += 1
+        answer = await self.case.call(self.tool, self.arguments, key=self.key, **options)
+        self.answers.append(answer)
+        return answer
+
+    async def moved(self) -> EffectDiff:
+        return await self.case.moved(self.before)
+
+    async def finish(self, **options: Any) -> None:
+        """If the last answer was no success: let time pass, reconcile, and try once more."""
+        if self.answers[-1].ok:
+            return
+        rig = self.case.rig
+        await rig.idle()
+        if rig.app and self.answers[-1].error_class == "unknown":
+            seconds = rig.app.actions[self.tool.name].settle_after + 1
+            await rig.clock.advance(seconds)
+            self.case.note("reconcile", f"{seconds:g} s later, unknown outcomes are reconciled")
+            await rig.reconcile()
+        await self.call(**options)
+
+    @contextmanager
+    def overlapping(self, calls: int) -> Iterator[None]:
+        self.case.note("retry", f"{calls} calls at once")
+        in_process = self.case.run.config.target is not None
+        seconds = _OVERLAP_SECONDS if in_process else _OVERLAP_SECONDS_OUTSIDE
+        with self.case.sandbox.overlap(calls, seconds=seconds):
+            yield
+
+    async def call_until(self, moment: Future[None], *, kill: bool) -> None:
+        """Call, and at that moment hang up, or kill the server."""
+        earlier = len(self.case.sandbox.requests)
+        call = asyncio.ensure_future(self.call())
+        try:
+            waits: list[asyncio.Future[Any]] = [call, asyncio.wrap_future(moment)]
+            await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+            if kill and not call.done():
+                await self.case.rig.restart()
+        finally:
+            call.cancel()
+            await asyncio.wait([call])
+        if not call.cancelled():
+            call.result()
+            return
+        for request in self.case.sandbox.requests[earlier:]:
+            self.case.note("upstream", replace(request, fault=None).summary)
+
+    async def first_call(self) -> None:
+        """A call that nothing disturbs, and that the rest of the story builds on."""
+        if not (answer := await self.call()).ok:
+            message = "The first call failed, so there is nothing to repeat."
+            raise Stopped(self.told(skipped(message, evidence=[str(answer)])))
+
+    def told(self, verdict: Verdict) -> Verdict:
+        return replace(verdict, timeline=self.case.timeline)
+
+
+@asynccontextmanager
+async def scenario_of(clean: Baseline, *, strict: bool = True) -> AsyncIterator[Scenario]:
+    """A new case, in which to make a clean run's call again."""
+    tool = clean.tool
+    async with clean.run.case(strict=strict) as case:
+        yield Scenario(case, tool, clean.arguments, await case.measure(tool.actor), tool.new_key())

@@ -1,1 +1,0 @@
-"""A requirements manifest: every behaviour, tied to the tests that verify it."""

@@ -1,0 +1,116 @@
+"""What a handwritten test does through the Rig, the sandbox and the model layers.
+
+A test makes its own Rigs, so they tell whoever is listening in the process. Unless the gate or
+`Sandbox.expect` is, nothing is kept.
+"""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+if TYPE_CHECKING:
+    from toolrig.app import App
+    from toolrig.client import Reply, Transport
+    from toolrig.client.transport import Invocation
+    from toolrig.testing.results import Result
+
+
+@dataclass(frozen=True, eq=False)
+class Called:
+    server: "Observer"
+    invocation: "Invocation"
+    #: As they were when it was sent: a test may change them for its next call.
+    arguments: object
+    #: None if no answer came.
+    reply: "Reply | None"
+
+
+@dataclass(frozen=True)
+class Branched:
+    server: "Observer"
+    tool: str
+    branch: str
+
+
+@dataclass(frozen=True, eq=False)
+class Counted:
+    """A block whose effects were what the test expected."""
+
+    effects: Mapping[str, object]
+    during: Sequence["Observation"]
+    faults: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Graded:
+    """Cases that were put to a model, about a toolrig.toml's target or a list of tools."""
+
+    about: Path | list[str]
+    results: Sequence["Result"]
+
+
+Observation: TypeAlias = Called | Branched | Counted | Graded
+
+_listeners: dict[object, list[Observation]] = {}
+
+
+@contextmanager
+def listening() -> Iterator[list[Observation]]:
+    """The list fills with what happens in the block, on any thread."""
+    observations = _listeners[me := object()] = list[Observation]()
+    try:
+        yield observations
+    finally:
+        del _listeners[me]
+
+
+def tell(observation: Observation) -> None:
+    for observations in list(_listeners.values()):
+        observations.append(observation)
+
+
+@dataclass(eq=False)
+class Observer:
+    """Watches one Rig's server."""
+
+    server: Any
+    #: What the server has called itself in a handshake.
+    introduced_as: str | None = None
+    #: Each branch that an App's pipeline took, with its tool.
+    branches: list[tuple[str, str]] = field(default_factory=list)
+
+    @property
+    def name(self) -> str | None:
+        name = getattr(self.server, "name", self.introduced_as)
+        # FastMCP makes up a new name each time for a server that was given none.
+        return re.sub(r"^FastMCP-\w+$", "FastMCP", name) if isinstance(name, str) else None
+
+    def branched(self, tool: str, branch: str) -> None:
+        self.branches.append((tool, branch))
+        tell(Branched(self, tool, branch))
+
+    def called(
+        self, transport: "Transport", invocation: "Invocation", reply: "Reply | None"
+    ) -> None:
+        if _listeners:
+            self.introduced_as = self.introduced_as or transport.server_name(invocation.sender)
+            arguments = invocation.arguments
+            sent = dict(arguments) if isinstance(arguments, dict) else arguments
+            tell(Called(self, invocation, sent, reply))
+
+    def runs_the_handler_of(self, app: "App[Any]", tool: str) -> bool:
+        """A stand-in with the app's name and the tool's is still not the tool."""
+        ours, theirs = (_source(each, tool) for each in (self.server, app))
+        return ours is not None and ours == theirs
+
+
+def _source(app: Any, tool: str) -> tuple[str, int] | type | None:
+    if not (action := getattr(app, "actions", {}).get(tool)):
+        return None
+    code = getattr(action.handler.function, "__code__", None)
+    if code is None:
+        return type(action.handler.function)
+    return str(Path(code.co_filename).resolve()), code.co_firstlineno

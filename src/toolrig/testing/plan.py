@@ -1,0 +1,105 @@
+"""Listing a run's checks, in an order that is the same every time."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from importlib import import_module
+
+from toolrig.common.text import unknown
+from toolrig.testing import inspection
+from toolrig.testing.config.cases import MODEL_FAMILIES
+from toolrig.testing.engine.run import Run
+from toolrig.testing.engine.runner import Check, Selection, in_order, verdict_on
+from toolrig.testing.engine.tools import ToolUnderTest
+from toolrig.testing.families import FAMILIES
+from toolrig.testing.results import Verdict, failed, skipped
+
+ALL_FAMILIES = (*inspection.FAMILIES, *FAMILIES, "fuzz")
+#: Their cases stand in the file, so their ids are checked when it is read.
+LISTED_IN_THE_FILE = ("contract", *MODEL_FAMILIES)
+
+
+async def plan(run: Run, selection: Selection | None = None, gate: bool = False) -> list[Check]:
+    """Every check that `selection` could match, family by family and then tool by tool."""
+    selection = selection or Selection()
+    passed_over = {name: why for name, tool in run.tools.items() if (why := _why_not(run, tool))}
+
+    async def checks_of(part: tuple[str, ToolUnderTest]) -> list[Check]:
+        family, tool = part
+        id = f"{family}:{tool.name}"
+        if tool.name in passed_over:
+            verdict = passed_over[tool.name]
+            return [Check.decided(id, tool.name, verdict)] if family == "example" else []
+        if not (tool.has_examples or family == "example") or not selection.may_match(
+            id, ALL_FAMILIES
+        ):
+            return []
+        try:
+            return list(await import_module(f"toolrig.testing.families.{family}").checks(run, tool))
+        except Exception as error:
+            return [_not_listed(id, tool.name, error)]
+
+    families = FAMILIES if run.fuzz_seed is None else (*FAMILIES, "fuzz")
+    parts = [(family, tool) for family in families for tool in run.tools.values()]
+    opens = any(selection.may_match(family, ALL_FAMILIES) for family in inspection.FAMILIES)
+    checks = await _opening(run) if opens else []
+    checks += [each for found in await in_order(checks_of, parts, run.workers) for each in found]
+    # Without the gate, one of its checks can still be run again by its id.
+    added = tuple(f"{family}:" for family in LISTED_IN_THE_FILE)
+    if gate or any(each.startswith(added) for each in selection.expressions):
+        from toolrig.testing.coverage.judgement import added_checks
+
+        checks += await added_checks(run)
+    if not selection.filters or any("known_failures" in each for each in selection.expressions):
+        checks += _stale_known_failures(run, [each.id for each in checks], set(passed_over))
+    return checks
+
+
+async def _opening(run: Run) -> list[Check]:
+    """What needs no description. It has a case to itself, since it sends broken messages."""
+    callers = {
+        caller: inspection.CallerCredential(*run.config.credential(caller))
+        for caller, seen in run.seen_by.items()
+        if seen
+    }
+    try:
+        async with run.case(strict=False) as case:
+            return await inspection.opening_checks(
+                case.rig,
+                callers,
+                listed=[dict(tool.listing) for tool in run.tools.values() if tool.listing],
+                keys={name: tool.key for name, tool in run.tools.items()},
+                timeout=run.config.deadline,
+            )
+    except Exception as error:
+        return [_not_listed("protocol:start", None, error)]
+
+
+def _not_listed(id: str, tool: str | None, error: Exception) -> Check:
+    return replace(Check.decided(id, tool, verdict_on(error)), stands_for_others=True)
+
+
+def _why_not(run: Run, tool: ToolUnderTest) -> Verdict | None:
+    if not tool.has_examples and not tool.entry.failing_examples:
+        return skipped(
+            "The file gives no examples for it.", fix="Add examples under [tools.<name>]."
+        )
+    if not run.may_run(tool):
+        return skipped(
+            "It is not marked read-only, so it was not run.",
+            fix="If its writes reach nothing real, set `sandboxed = true` or pass --allow-writes.",
+        )
+    return None
+
+
+def _stale_known_failures(run: Run, ids: list[str], passed_over: set[str]) -> Iterator[Check]:
+    """An entry that matches nothing would one day excuse a failure that nobody has seen."""
+    elsewhere = {*LISTED_IN_THE_FILE, *(["fuzz"] if run.fuzz_seed is None else [])}
+    for id in run.config.known_failures:
+        family, *rest = id.split(":")
+        is_judged_here = family not in elsewhere and not passed_over.intersection(rest[:1])
+        if is_judged_here and id not in ids:
+            verdict = failed(
+                unknown("check", id, ids).partition(" Known:")[0],
+                fix="Correct the id under [known_failures], or remove the entry.",
+            )
+            yield Check.decided(f"known_failures:{id}", None, verdict)

@@ -1,0 +1,210 @@
+"""What a Rig needs of each kind of server, and every kind but an App."""
+
+import dataclasses
+import inspect
+import logging
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import AsyncExitStack, contextmanager
+from functools import cached_property, partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, ClassVar, Literal, TypedDict
+
+from toolrig.client import Command, Transport, web
+from toolrig.client.asgi import AsgiApp, AsgiServer
+from toolrig.client.http import HttpServer
+from toolrig.client.mcp.transport import McpTransport
+from toolrig.client.process import ChildProcess, stderr_logger
+from toolrig.common.environment import JOURNAL_VARIABLE, THROWAWAY, set_variable
+from toolrig.testing.observations import Observer
+
+Kind = Literal["app", "fastmcp", "sdk", "asgi", "command", "url"]
+
+
+class TargetOptions(TypedDict, total=False):
+    #: An App's services for this test.
+    services: object
+    #: A function from a token to a Caller or None, in place of the server's own.
+    verify: Callable[[str], object] | object
+    #: A journal's URL. A throwaway one is used unless this is given.
+    journal: str | None
+    #: Where an ASGI app serves MCP.
+    path: str
+
+
+class Target(ABC):
+    """One server, from its start to its end."""
+
+    kind: Kind
+    #: How an error message names this kind of server.
+    noun: ClassVar[str]
+    #: The options that mean something for it.
+    takes: ClassVar[frozenset[str]] = frozenset()
+    #: The values of `via` that reach it.
+    vias: ClassVar[tuple[str, ...]] = ("mcp",)
+
+    def __init__(self, server: Any, options: TargetOptions) -> None:
+        self.server, self.options = server, options
+        self.observer = Observer(server)
+        #: What `start` opened.
+        self.closing = AsyncExitStack()
+        for name, value in options.items():
+            if name not in self.takes and value is not None:
+                raise TypeError(f"{name}= cannot be given for {self.noun}.")
+
+    @property
+    def http(self) -> HttpServer:
+        raise TypeError(f"HTTP does not reach {self.noun}.")
+
+    @abstractmethod
+    async def start(self) -> None: ...
+
+    @abstractmethod
+    def transport(self, via: str, revision: str | None) -> Transport:
+        """A new transport, which the Rig closes before the target."""
+
+    async def idle(self) -> None:  # noqa: B027  Outside this process, there is no telling.
+        """Wait for the work that is still running."""
+
+
+# Rigs overlap, and end in any order. The first entry is the variable's own value.
+_values: dict[object, str | None] = {}
+
+
+@contextmanager
+def journal_in_environment(url: str) -> Iterator[None]:
+    """For an App inside another server, which starts it with no word from the Rig."""
+    if not _values:
+        _values[None] = os.environ.get(JOURNAL_VARIABLE)
+    _values[mine := object()] = os.environ[JOURNAL_VARIABLE] = url
+    try:
+        yield
+    finally:
+        del _values[mine]
+        latest = _values.pop(None) if len(_values) == 1 else next(reversed(_values.values()))
+        set_variable(JOURNAL_VARIABLE, latest)
+
+
+class AsgiTarget(Target):
+    kind: Kind = "asgi"
+    noun = "an ASGI app"
+    takes = frozenset({"path", "journal"})
+    vias: ClassVar[tuple[str, ...]] = ("mcp", *web.VIAS)
+
+    @property
+    def path(self) -> str:
+        usual = "/mcp/" if _only_mounts(self.server, "/mcp") else "/mcp"
+        return self.options.get("path") or usual
+
+    @cached_property
+    def http(self) -> AsgiServer:
+        return AsgiServer(self.asgi_app())
+
+    def asgi_app(self) -> AsgiApp:
+        app: AsgiApp = self.server
+        return app
+
+    async def start(self) -> None:
+        self.closing.enter_context(journal_in_environment(self.options.get("journal") or THROWAWAY))
+        await self.closing.enter_async_context(self.http)
+
+    async def idle(self) -> None:
+        await self.http.idle()
+
+    def transport(self, via: str, revision: str | None) -> Transport:
+        if via in web.VIAS:
+            return web.transport_over(via, self.http, self.path)
+        return McpTransport.over_http(self.http, self.path, revision)
+
+
+class SdkTarget(AsgiTarget):
+    """The official SDK's MCPServer, or its low-level Server."""
+
+    kind = "sdk"
+    noun = "an official SDK server"
+    vias = ("mcp",)
+
+    def asgi_app(self) -> AsgiApp:
+        app: AsgiApp = self.server.streamable_http_app(streamable_http_path=self.path)
+        return app
+
+
+class FastMcpTarget(AsgiTarget):
+    kind = "fastmcp"
+    noun = "a FastMCP server"
+    vias = ("mcp",)
+    takes = AsgiTarget.takes | {"verify"}
+
+    def asgi_app(self) -> AsgiApp:
+        verify = self.options.get("verify")
+        auth = _token_verifier(verify, self.server.auth) if callable(verify) else verify
+        swapped = {} if auth is None else {"auth": auth}
+        app: AsgiApp = self.server.http_app(path=self.path, **swapped)
+        return app
+
+
+def _only_mounts(app: object, path: str) -> bool:
+    """Starlette and FastAPI answer a mount's bare path with a redirect, which we never follow."""
+    found = [each for each in getattr(app, "routes", ()) if getattr(each, "path", None) == path]
+    return bool(found) and all(hasattr(each, "routes") for each in found)
+
+
+def _token_verifier(verify: Callable[[str], Any], replaced: object) -> object:
+    """FastMCP's verifier for a function that gives a Caller. The required scopes stay."""
+    from fastmcp.server.auth import AccessToken, TokenVerifier
+
+    class Verifier(TokenVerifier):
+        async def verify_token(self, token: str) -> AccessToken | None:
+            caller = verify(token)
+            if inspect.isawaitable(caller):
+                caller = await caller
+            if not caller:
+                return None
+            claims = {"sub": caller.id, "roles": sorted(caller.roles), **caller.claims}
+            scopes = sorted(caller.scopes)
+            return AccessToken(token=token, client_id=caller.id, scopes=scopes, claims=claims)
+
+    return Verifier(required_scopes=getattr(replaced, "required_scopes", None))
+
+
+class CommandTarget(Target):
+    """One process for each caller. They share a journal, which outlives a restart."""
+
+    kind = "command"
+    noun = "a command"
+    takes = frozenset({"journal"})
+
+    async def start(self) -> None:
+        command = self.server if isinstance(self.server, Command) else Command(self.server)
+        journal = self.options.get("journal") or command.env.get(JOURNAL_VARIABLE)
+        if journal is None:
+            folder = self.closing.enter_context(TemporaryDirectory(prefix="toolrig-"))
+            journal = f"sqlite:///{Path(folder, 'journal.sqlite3')}"
+        self._command = dataclasses.replace(command, env={**command.env, JOURNAL_VARIABLE: journal})
+        if stderr_logger.level == logging.NOTSET:
+            stderr_logger.setLevel(logging.INFO)  # Else pytest would not capture it.
+
+    def transport(self, via: str, revision: str | None) -> Transport:
+        return McpTransport.on_stdio(partial(ChildProcess, self._command), revision)
+
+
+class UrlTarget(Target):
+    kind = "url"
+    noun = "a URL"
+    vias = ("mcp", *web.VIAS)
+
+    @cached_property
+    def http(self) -> HttpServer:
+        from toolrig.client.url import UrlServer
+
+        return UrlServer(self.server)
+
+    async def start(self) -> None:
+        self.closing.push_async_callback(self.http.aclose)
+
+    def transport(self, via: str, revision: str | None) -> Transport:
+        if via in web.VIAS:
+            return web.transport_over(via, self.http, self.server)
+        return McpTransport.over_http(self.http, revision=revision)

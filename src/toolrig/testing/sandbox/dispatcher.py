@@ -1,0 +1,127 @@
+"""Where every request passes, however it came: record it, strike it, or hand it on.
+
+All of this runs on the sandbox's own event loop, so nothing here needs a lock.
+"""
+
+import asyncio
+from collections.abc import Mapping
+from contextlib import AsyncExitStack, suppress
+
+from toolrig.common.loops import Held
+from toolrig.testing.sandbox.faults import FAULTS, Injection
+from toolrig.testing.sandbox.messages import NetworkFailure, UpstreamRequest, UpstreamResponse
+from toolrig.testing.sandbox.upstream import RunningUpstream, Upstream, run_backend
+
+
+class Lockstep:
+    """Holds each request until others join it, so that calls made together really overlap."""
+
+    def __init__(self, parties: int, seconds: float) -> None:
+        self._parties = parties
+        self._seconds = seconds
+        self._waiting = 0
+        self._go = asyncio.Event()
+
+    async def wait(self) -> None:
+        go = self._go
+        self._waiting += 1
+        if self._waiting < self._parties:
+            await _wait_for(go, self._seconds)
+        if go is self._go:
+            self._waiting, self._go = 0, asyncio.Event()
+            go.set()
+
+
+class Dispatcher:
+    def __init__(self, upstreams: Mapping[str, Upstream], longest_silence: float) -> None:
+        self._longest_silence = longest_silence
+        self._upstreams = upstreams
+        self._running = AsyncExitStack()
+        self._in_flight: set[asyncio.Task[UpstreamResponse | NetworkFailure]] = set()
+        self._active: dict[Injection, asyncio.Event] = {}
+        self.backends: dict[str, RunningUpstream] = {}
+        self.requests: list[UpstreamRequest] = []
+        self.injections: list[Injection] = []
+        self.lockstep: Lockstep | None = None
+
+    async def reset(self) -> None:
+        await self.aclose()
+        self.requests, self.injections = [], []
+        for name, upstream in self._upstreams.items():
+            held = Held(run_backend(name, upstream))
+            self._running.push_async_callback(held.aclose)
+            self.backends[name] = await held.value()
+
+    async def aclose(self) -> None:
+        while self._active:
+            self._active.popitem()[1].set()
+        for task in self._in_flight:
+            task.cancel()
+        await self.idle()
+        await self._running.aclose()
+
+    async def idle(self) -> None:
+        while running := [task for task in self._in_flight if not task.done()]:
+            await asyncio.wait(running)
+
+    async def begin(self, injection: Injection) -> None:
+        self.injections.append(injection)
+        self._active[injection] = asyncio.Event()
+
+    async def end(self, injection: Injection) -> None:
+        if ended := self._active.pop(injection, None):
+            if injection.fault == "late_commit":
+                for request in injection.struck:
+                    await self._deliver(request)
+            ended.set()
+
+    async def silence(self, request: UpstreamRequest) -> None:
+        """Wait for as long as the fault that struck a request lasts.
+
+        Not for ever: a handler that blocks the tester's own loop could never be set free.
+        """
+        for injection, ended in list(self._active.items()):
+            if any(struck is request for struck in injection.struck):
+                await _wait_for(ended, self._longest_silence)
+
+    async def exchange(self, request: UpstreamRequest) -> UpstreamResponse | NetworkFailure:
+        # A request that was sent goes on, even if its sender stops waiting.
+        task = asyncio.create_task(self._exchange(request))
+        self._in_flight.add(task)
+        task.add_done_callback(self._in_flight.discard)
+        await asyncio.wait([task])
+        return NetworkFailure.RESET if task.cancelled() else task.result()
+
+    async def _exchange(self, request: UpstreamRequest) -> UpstreamResponse | NetworkFailure:
+        self.requests.append(request)
+        if self.lockstep:
+            await self.lockstep.wait()
+        wanting = [injection for injection in self._active if injection.wants(request)]
+        if not wanting:
+            return await self._deliver(request)
+        injection, ended = wanting[0], self._active[wanting[0]]
+        injection.struck.append(request)
+        request.fault = injection.fault
+        behaviour = FAULTS[injection.fault]
+        real = await self._deliver(request) if behaviour.commits else NetworkFailure.SILENCE
+        if not injection.fired.done():
+            injection.fired.set_result(None)
+        if injection.fault == "slow":
+            if request.timeout is not None and request.timeout <= injection.seconds:
+                return NetworkFailure.SILENCE
+            await _wait_for(ended, injection.seconds)
+        if isinstance(behaviour.gives, UpstreamResponse | NetworkFailure):
+            return behaviour.gives
+        return behaviour.gives(real) if isinstance(real, UpstreamResponse) else real
+
+    async def _deliver(self, request: UpstreamRequest) -> UpstreamResponse | NetworkFailure:
+        answer = await self.backends[request.upstream].answer(request)
+        if isinstance(answer, UpstreamResponse):
+            request.status = answer.status
+        return answer
+
+
+async def _wait_for(event: asyncio.Event, seconds: float) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()

@@ -1,1 +1,0 @@
-"""What the retry and fault families are made of: clean runs, stories, and their rules."""
