@@ -37,6 +37,8 @@ class Verdict:
     timeline: Sequence[Event] = ()
     #: For programs: what grids are drawn from, and what the coverage gate counts.
     facts: Mapping[str, JsonValue] = field(default_factory=dict)
+    #: Further rules that the same check broke. The Runner tells the worst, once levels apply.
+    others: tuple["Verdict", ...] = ()
 
     def named(self, id: str, tool: str | None = None) -> "Result":
         return Result(**{**vars(self), "id": id, "tool": tool})

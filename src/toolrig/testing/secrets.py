@@ -169,4 +169,5 @@ class Secrets:
             timeline=tuple(Event(each.kind, self.clean(each.text)) for each in result.timeline),
             facts=self.clean_fields(result.facts),
             rerun=self.clean(result.rerun),
+            others=(),
         )

@@ -25,6 +25,7 @@ from toolrig.testing.families.scenario import (
     scenario_of,
 )
 from toolrig.testing.results import Status, Verdict, passed, skipped
+from toolrig.testing.rulebook import broke
 from toolrig.testing.sandbox import FAULTS, Fault, Injection
 from toolrig.testing.sandbox.messages import SAFE_METHODS
 
@@ -155,7 +156,7 @@ async def _says_the_same(
         fix="Answer with an error (isError), or a model will take an outage for the truth. If it "
         "gives a poorer answer on purpose, set `degrades`; if a field just varies, `volatile`.",
     )
-    return rules.broke("masked", verdict)
+    return broke("masked", verdict)
 
 
 def _said(answer: CallResult) -> JsonValue:

@@ -15,13 +15,13 @@ from toolrig.testing.families.compare import differing_fields
 from toolrig.testing.families.example import MARK_REFUSALS
 from toolrig.testing.families.rules import (
     Happened,
-    broke,
     happened,
     happens_at_most_once,
     has_effects,
 )
 from toolrig.testing.families.scenario import Baseline, Scenario, baseline, scenario_of
 from toolrig.testing.results import Status, Verdict, failed, passed, skipped, warned
+from toolrig.testing.rulebook import broke
 
 
 @dataclass(frozen=True)

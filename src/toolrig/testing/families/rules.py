@@ -1,7 +1,6 @@
 """What must hold whatever goes wrong. Each rule gives a verdict only when it is broken."""
 
 from collections.abc import Collection
-from dataclasses import replace
 from enum import StrEnum
 
 from toolrig.client import TimedOut
@@ -9,6 +8,7 @@ from toolrig.testing.effects import CHANGED, EffectDiff
 from toolrig.testing.engine.tools import ToolUnderTest
 from toolrig.testing.families.scenario import Scenario
 from toolrig.testing.results import Status, Verdict, failed, warned
+from toolrig.testing.rulebook import broke
 from toolrig.testing.sandbox import MARKER
 from toolrig.testing.secrets import find
 
@@ -54,11 +54,6 @@ def has_effects(tool: ToolUnderTest) -> bool:
 #: With no deadline in the file, how long an answer may take before it gets a warning.
 LONG_SECONDS = 60
 _GIVE_TIME_OUTS = "Give each upstream request a time-out that is shorter than the deadline."
-
-
-def broke(rule: str, verdict: Verdict) -> Verdict:
-    """The verdict, with the name of its rule among the facts."""
-    return replace(verdict, facts={**verdict.facts, "rule": rule})
 
 
 def stays_in_the_sandbox(scenario: Scenario) -> Verdict | None:
