@@ -76,7 +76,9 @@ def recorded_desk(tmp_path_factory):
 @pytest.fixture
 def one_fault(monkeypatch):
     """The sweep takes most of a run's time, and this is the fault that the gate reads."""
-    monkeypatch.setattr("toolrig.testing.families.fault.FAULTS", ["timeout_after_commit"])
+    monkeypatch.setattr(
+        "toolrig.testing.families.fault.faults_for", lambda _: ["timeout_after_commit"]
+    )
 
 
 @pytest.fixture

@@ -5,14 +5,13 @@ A test makes its own Rigs, so they tell whoever is listening in the process. Unl
 """
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 if TYPE_CHECKING:
-    from toolrig.app import App
     from toolrig.client import Reply, Transport
     from toolrig.client.transport import Invocation
     from toolrig.testing.results import Result
@@ -81,6 +80,8 @@ class Observer:
     introduced_as: str | None = None
     #: Each branch that an App's pipeline took, with its tool.
     branches: list[tuple[str, str]] = field(default_factory=list)
+    #: As `ToolTraits.handler`. A stand-in with a server's name and a tool's is still not the tool.
+    handler_of: Callable[[str], object] = lambda tool: None
 
     @property
     def name(self) -> str | None:
@@ -100,17 +101,3 @@ class Observer:
             arguments = invocation.arguments
             sent = dict(arguments) if isinstance(arguments, dict) else arguments
             tell(Called(self, invocation, sent, reply))
-
-    def runs_the_handler_of(self, app: "App[Any]", tool: str) -> bool:
-        """A stand-in with the app's name and the tool's is still not the tool."""
-        ours, theirs = (_source(each, tool) for each in (self.server, app))
-        return ours is not None and ours == theirs
-
-
-def _source(app: Any, tool: str) -> tuple[str, int] | type | None:
-    if not (action := getattr(app, "actions", {}).get(tool)):
-        return None
-    code = getattr(action.handler.function, "__code__", None)
-    if code is None:
-        return type(action.handler.function)
-    return str(Path(code.co_filename).resolve()), code.co_firstlineno

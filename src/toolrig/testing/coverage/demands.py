@@ -3,8 +3,7 @@
 from collections.abc import Collection, Container, Iterator
 from dataclasses import dataclass
 
-from toolrig.contract.errors import ActionError
-from toolrig.runtime.actions import Action
+from toolrig.contract.calls import Contract
 from toolrig.testing.config.source import dotted
 from toolrig.testing.config.waivers import Rule
 from toolrig.testing.coverage.evidence import RECONCILED, RETRIED, SETTLED_REPLY, SETTLED_UPSTREAM
@@ -32,31 +31,28 @@ class Demand:
 
 
 async def demands_of(run: Run, check_ids: Collection[str]) -> list[Demand]:
-    roles = await _roles_held(run) if run.app else set()
+    roles = await _roles_held(run)
     written = {(case.subject, case.kind) for case in run.config.selection}
     demands: list[Demand] = []
     for tool in run.tools.values():
-        action = run.app.actions.get(tool.name) if run.app else None
         demands += _permission(run, tool)
-        demands += _roles(tool, action, roles) if action else ()
+        demands += _roles(tool, roles)
         if tool.entry.allow == []:  # Nobody may call it, so there is no more to see.
             continue
-        if (action.writes if action else tool.writes) or any(tool.effects.values()):
-            demands += [_retry(run, tool), _settle(run, tool, action, check_ids)]
+        writes = tool.writes if tool.traits.writes is None else tool.traits.writes
+        if writes or any(tool.effects.values()):
+            demands += [_retry(run, tool), _settle(run, tool, check_ids)]
         demands += _selection(run, tool, written)
-        demands += _branches(tool, action) if action else ()
+        demands += _branches(tool, tool.traits.contract) if tool.traits.contract else ()
     return [*demands, *(each for name in run.config.upstreams for each in _contract(name))]
 
 
 async def _roles_held(run: Run) -> set[str]:
-    roles: set[str] = set()
+    if not any(tool.traits.roles for tool in run.tools.values()):
+        return set()
     async with run.case(strict=False) as case:
-        for token in filter(None, run.config.tokens().values()):
-            try:
-                roles |= set((await case.rig.build.authenticate(token)).roles)
-            except ActionError:
-                continue  # The permission checks report a token that is turned away.
-    return roles
+        tokens = filter(None, run.config.tokens().values())
+        return {role for token in tokens for role in await case.rig.target.roles_of(token)}
 
 
 def _table(tool: ToolUnderTest) -> str:
@@ -89,8 +85,8 @@ def _permission(run: Run, tool: ToolUnderTest) -> Iterator[Demand]:
         )
 
 
-def _roles(tool: ToolUnderTest, action: Action, held: set[str]) -> Iterator[Demand]:
-    for role in sorted(action.rule.roles - held):
+def _roles(tool: ToolUnderTest, held: set[str]) -> Iterator[Demand]:
+    for role in sorted(tool.traits.roles - held):
         fix = "Add a caller with that role under [callers], and decide for it on every tool."
         yield Demand("permission", tool.name, "No caller in the file has the role", role, fix)
 
@@ -110,10 +106,8 @@ def _retry(run: Run, tool: ToolUnderTest) -> Demand:
     return Demand("retry", tool.name, complaint, "a retry", fix, (RETRIED,), (again,))
 
 
-def _settle(
-    run: Run, tool: ToolUnderTest, action: Action | None, check_ids: Collection[str]
-) -> Demand:
-    if action and action.journaled and not action.reconcile:
+def _settle(run: Run, tool: ToolUnderTest, check_ids: Collection[str]) -> Demand:
+    if tool.traits.journaled and not tool.traits.reconciles:
         fix = "Give it reconcile=..., or idempotent=True if it is safe to repeat by nature."
         complaint = "An unknown outcome would stay unknown: it has no"
         return Demand("settle", tool.name, complaint, "reconcile", fix)
@@ -125,7 +119,7 @@ def _settle(
         check, label = f"retry:{tool.name}:lost_reply", "its reply was lost"
         marks = (SETTLED_REPLY, SETTLED_UPSTREAM)
     complaint, fix = "No passing test settled it after", f"Make {check} pass."
-    if action and action.journaled:
+    if tool.traits.journaled:
         complaint, label, marks = "No passing test settled it through", "reconcile", (RECONCILED,)
         fix = (
             "Put what it writes to under [upstreams], so that an answer can be lost. Or write a "
@@ -176,7 +170,7 @@ def _contract(upstream: str) -> Iterator[Demand]:
         yield Demand("contract", upstream, complaint, label, fix, (f"contract:{kind}",))
 
 
-def _branches(tool: ToolUnderTest, action: Action) -> Iterator[Demand]:
+def _branches(tool: ToolUnderTest, contract: Contract) -> Iterator[Demand]:
     def demand(rule: Rule, complaint: str, label: str, fix: str, mark: str) -> Demand:
         return Demand(rule, tool.name, f"Dead branch: {complaint}", label, fix, (mark,))
 
@@ -184,11 +178,10 @@ def _branches(tool: ToolUnderTest, action: Action) -> Iterator[Demand]:
         example = f'{{ arguments = {{ ... }}, error = "{error}" }}'
         return f"Add to failing_examples under {_table(tool)}: {example}, {which}."
 
-    for error in (each.error for each in action.contract.errors):
+    for error in (each.error for each in contract.errors):
         fix = failing(error, "with a record in the fixtures that causes it")
         yield demand("errors", "it never raised", error, fix, f"error:{error}")
-    for field, resolver in action.resolvers.items():
-        noun = resolver.noun
+    for field, noun in tool.traits.resolvers.items():
         fixes = {
             "one": f"Add an example whose {field} names one {noun}.",
             "none": failing("not_found", f"whose {field} names no {noun}"),
@@ -197,11 +190,11 @@ def _branches(tool: ToolUnderTest, action: Action) -> Iterator[Demand]:
         for count, fix in fixes.items():
             complaint = f"the resolver of `{field}` never gave"
             yield demand("resolvers", complaint, count, fix, f"resolver:{field}:{count}")
-    for number, (precondition, _) in enumerate(action.preconditions, 1):
+    for number, message in enumerate(tool.traits.preconditions, 1):
         fix = failing("precondition_failed", "that passes the earlier ones and breaks this one")
-        label = f'precondition {number} ("{precondition.message}")'
+        label = f'precondition {number} ("{message}")'
         yield demand("preconditions", "no call failed", label, fix, f"precondition:{number}")
-    result = action.contract.result
-    if not result.content and may_be_empty(result.schema, envelopes=not action.writes):
+    result = contract.result
+    if not result.content and may_be_empty(result.schema, envelopes=not tool.traits.writes):
         fix = f"Add an example under {_table(tool)} that finds nothing."
         yield demand("empty", "it never gave", "an empty list", fix, "empty")

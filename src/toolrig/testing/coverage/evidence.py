@@ -16,6 +16,7 @@ from toolrig.testing.engine.tools import ToolUnderTest
 from toolrig.testing.families.compare import is_empty
 from toolrig.testing.observations import Branched, Called, Counted, Graded, Observation, Observer
 from toolrig.testing.results import Result, Status
+from toolrig.testing.sandbox import FAULTS
 
 RETRIED = "retried"
 #: Settled after the server's own reply was lost, after an upstream's was, and by `reconcile`.
@@ -23,7 +24,7 @@ SETTLED_REPLY, SETTLED_UPSTREAM, RECONCILED = "settled:reply", "settled:upstream
 #: For an error of another server's, which says nothing of what to do next.
 UNCLASSIFIED = "unclassified"
 #: Those after which a write has landed, and its sender cannot know.
-HIDING_FAULTS = frozenset({"timeout_after_commit", "reset_after_commit", "late_commit"})
+HIDING_FAULTS = frozenset(name for name, fault in FAULTS.items() if fault.hides_commit)
 
 
 @dataclass
@@ -52,7 +53,8 @@ def evidence_of(run: Run, results: Iterable[Result]) -> Evidence:
 def error_marks(run: Run, tool: str, error: str | None, error_class: str | None) -> Iterator[str]:
     if error is None:
         return
-    declared = run.app.actions[tool].contract.errors if run.app else ()
+    contract = run.tools[tool].traits.contract if tool in run.tools else None
+    declared = contract.errors if contract else ()
     classes = {name: codes.error_class for name, codes in TABLE.items()}
     classes |= {each.error: each.error_class for each in declared}
     if error in ("tool_error", "protocol_error", "unreadable_answer"):
@@ -102,8 +104,7 @@ def _marks(run: Run, result: Result) -> Iterator[str]:
 
 def _settling(case: Mapping[str, Any]) -> Iterator[str]:
     """A write that any repeat would double is not sent again, so its error is never settled."""
-    at_a_write = not case["request"].split()[1].startswith(("GET", "HEAD", "OPTIONS"))
-    if at_a_write and case.get("happened") == "once":
+    if case["writes"] and case.get("happened") == "once":
         if case["error"] is None or case["attempts"] > 1:
             yield SETTLED_UPSTREAM
         if {"reconcile:happened", "reconcile:did_not_happen"} & set(case.get("branches", ())):
@@ -157,8 +158,8 @@ class Examiner:
         run = self.run
         if tool not in run.tools:
             return False
-        if run.app:
-            return observer.name == run.app.name and observer.runs_the_handler_of(run.app, tool)
+        if handler := run.tools[tool].traits.handler:
+            return observer.name == self.server_name and observer.handler_of(tool) == handler
         return observer.name == self.server_name or observer.server == (run.config.url or ())
 
     def _is_about_ours(self, graded: Graded) -> bool:

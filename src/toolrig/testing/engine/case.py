@@ -2,11 +2,12 @@
 
 import asyncio
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import JsonValue
 
@@ -15,17 +16,14 @@ from toolrig.client import Tool as Listed
 from toolrig.common.json import as_text
 from toolrig.contract.definitions import KEY_ARGUMENT
 from toolrig.contract.errors import ActionError
+from toolrig.testing.config import Config
 from toolrig.testing.effects import EffectDiff, EffectValues, Unmeasurable
-from toolrig.testing.engine import effect_sources
 from toolrig.testing.engine.runner import Stopped
 from toolrig.testing.engine.tools import ToolUnderTest
 from toolrig.testing.results import Event, failed
 from toolrig.testing.rig import AsyncRig
 from toolrig.testing.sandbox import Sandbox
 from toolrig.testing.sandbox.messages import UpstreamRequest
-
-if TYPE_CHECKING:
-    from toolrig.testing.engine.run import Run
 
 
 @dataclass(frozen=True)
@@ -87,7 +85,8 @@ class EffectUnreadable(Stopped):
 
 @dataclass(eq=False)
 class Case:
-    run: "Run"
+    config: Config
+    effects: Mapping[str, "EffectSource"]
     rig: AsyncRig
     sandbox: Sandbox
     tmp: Path
@@ -103,9 +102,9 @@ class Case:
     async def client(self, caller: str, via: str = MCP) -> AsyncClient:
         """A client with the caller's token, which approves whatever it is asked to."""
         if (caller, via) not in self._clients:
-            token, headers = self.run.config.credential(caller)
-            if self.rig.app:  # It takes a token on every surface, whatever its scheme.
-                token, headers = self.run.config.tokens()[caller], {}
+            token, headers = self.config.credential(caller)
+            if self.rig.target.places_tokens:
+                token, headers = self.config.tokens()[caller], {}
             self._clients[caller, via] = self.rig.client(token=token, headers=headers, via=via)
         return self._clients[caller, via]
 
@@ -153,7 +152,7 @@ class Case:
         arguments = dict(arguments)
         # Off MCP, an App's key is no argument: each surface has its own place for it.
         options.setdefault("key", False if via == MCP else arguments.pop(KEY_ARGUMENT, False))
-        if deadline := self.run.config.deadline:
+        if deadline := self.config.deadline:
             options.setdefault("deadline", deadline)
         started = time.perf_counter()
         try:
@@ -174,18 +173,10 @@ class Case:
             await asyncio.to_thread(self.sandbox.idle)
         values: dict[str, JsonValue] = {}
         askers: dict[str, str] = {}
-        for name, effect in self.run.effects.items():
+        for name, source in self.effects.items():
             try:
-                if effect.upstream:
-                    values[name] = effect_sources.from_upstream(self, effect)
-                elif effect.call:
-                    values[name] = await effect_sources.from_function(self, effect)
-                else:
-                    named = like.askers[name] if like else effect.caller
-                    callers = [named] if named else self.run.askers(effect, caller)
-                    values[name], askers[name] = await effect_sources.from_tool(
-                        self, effect, callers
-                    )
+                callers = [like.askers[name]] if like else source.askers(caller)
+                values[name], askers[name] = await source.read(self, callers)
             except Unmeasurable as error:
                 raise EffectUnreadable(name, str(error), self.timeline) from error
         return EffectValues(values, askers)
@@ -203,6 +194,32 @@ class Case:
         self._noted_requests = len(requests)
         for request in requests[first:]:
             self.note("upstream", request.summary)
+
+
+class EffectSource(ABC):
+    """Where one effect is read from."""
+
+    #: The upstream that it is counted on, or the tool that gives it.
+    upstream: str | None = None
+    tool: str | None = None
+
+    @property
+    @abstractmethod
+    def starts_fresh(self) -> bool:
+        """Whether what it counts is new in each case."""
+
+    @property
+    @abstractmethod
+    def is_shared(self) -> bool:
+        """Whether cases that run side by side could move each other's count."""
+
+    def askers(self, acting: str) -> list[str]:
+        """The callers as whom it may be read, best first."""
+        return [""]
+
+    @abstractmethod
+    async def read(self, case: Case, callers: Sequence[str]) -> tuple[JsonValue, str]:
+        """Its value, and which of `callers` got it. Raises Unmeasurable."""
 
 
 LONGEST_NAME = 64

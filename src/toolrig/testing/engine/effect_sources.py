@@ -1,8 +1,8 @@
-"""The three ways to read an effect: from an upstream, from a tool, or from a function."""
+"""The ways to read an effect: from an upstream, from a tool, or from a function."""
 
 import inspect
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from pydantic import JsonValue
 from pydantic_core import to_jsonable_python
@@ -12,13 +12,12 @@ from toolrig.common.environment import environment
 from toolrig.common.imports import ImportFailed, import_object
 from toolrig.common.json import unpacked
 from toolrig.common.text import unknown
+from toolrig.testing.config import Config
 from toolrig.testing.config.tables import EffectEntry
 from toolrig.testing.effects import Unmeasurable, picked
+from toolrig.testing.engine.case import Case, EffectSource
+from toolrig.testing.engine.setup import CaseFactory
 from toolrig.testing.sandbox import SandboxError
-
-if TYPE_CHECKING:
-    from toolrig.testing.engine.case import Case
-
 
 #: What a `call` function can ask for, by naming a parameter so.
 OFFERED = {
@@ -29,64 +28,120 @@ OFFERED = {
 }
 
 
-def from_upstream(case: "Case", effect: EffectEntry) -> JsonValue:
-    assert effect.upstream and effect.get
-    try:
-        return picked(case.sandbox.get(effect.upstream, effect.get), effect.path)
-    except SandboxError as error:
-        raise Unmeasurable(str(error)) from error
+@dataclass
+class _Configured(EffectSource):
+    entry: EffectEntry
+    factory: CaseFactory
+    #: The tools that each caller sees.
+    seen_by: Mapping[str, Sequence[str]]
+
+    def __post_init__(self) -> None:
+        self.upstream, self.tool = self.entry.upstream, self.entry.tool
+
+    @property
+    def starts_fresh(self) -> bool:
+        return self.factory.fresh
 
 
-async def from_tool(
-    case: "Case", effect: EffectEntry, callers: Sequence[str]
-) -> tuple[JsonValue, str]:
-    """Ask as the first of `callers` who gets an answer: a denied caller may not see the count."""
-    assert effect.tool
-    refusals = []
-    for caller in callers:
-        answer = await case.ask(effect.tool, effect.arguments, caller)
-        if answer.reply and answer.ok:
-            return picked(_result(case, effect, answer.reply), effect.path), caller
-        refusals.append(f"{effect.tool}, asked as {caller}: {answer}")
-    raise Unmeasurable(refusals[0])
+class UpstreamEffect(_Configured):
+    @property
+    def starts_fresh(self) -> bool:
+        return self.factory.is_rebuilt(str(self.upstream))
 
+    @property
+    def is_shared(self) -> bool:
+        return not self.starts_fresh
 
-def _result(case: "Case", effect: EffectEntry, reply: Reply) -> JsonValue:
-    assert effect.tool
-    value: JsonValue = reply.value
-    if reply.structured is not None:
-        # The client takes a list out of its {"result": ...} wrapper, but a path may name that.
-        names_wrapper = (effect.path or "").split(".")[0] == "result"
-        return unpacked(reply.structured if names_wrapper else value)
-    # The official SDK sends an untyped list as a block an item, so one item looks like no list.
-    if len(reply.content) != 1:
-        case.run.sends_blocks.add(effect.tool)
-        return value or []
-    is_one_item = effect.tool in case.run.sends_blocks and not isinstance(value, list)
-    return [value] if is_one_item else unpacked(value)
-
-
-async def from_function(case: "Case", effect: EffectEntry) -> JsonValue:
-    assert effect.call
-    with environment(case.env):
+    async def read(self, case: Case, callers: Sequence[str]) -> tuple[JsonValue, str]:
         try:
-            function = import_object(effect.call, case.run.config.folder)
-        except ImportFailed as error:
+            value = case.sandbox.get(str(self.upstream), str(self.entry.get))
+        except SandboxError as error:
             raise Unmeasurable(str(error)) from error
-        if not callable(function):
-            raise Unmeasurable(f"{effect.call} is not a function.")
-        arguments = {}
-        for name, parameter in inspect.signature(function).parameters.items():
-            if name in OFFERED:
-                arguments[name] = OFFERED[name](case)
-            elif parameter.default is parameter.empty:
-                raise Unmeasurable(f"{effect.call}: {unknown('parameter', name, OFFERED)}")
-        try:
-            value = function(**arguments)
-            # A copy, so that a list which the server goes on changing is not its own "before".
-            copy = to_jsonable_python(
-                await value if inspect.isawaitable(value) else value, fallback=repr
-            )
-        except Exception as error:
-            raise Unmeasurable(f"{effect.call} raised {type(error).__name__}: {error}") from error
-    return picked(copy, effect.path)
+        return picked(value, self.entry.path), ""
+
+
+class ToolEffect(_Configured):
+    #: Whether the tool was seen to send a list as one content block for each item.
+    _sends_blocks = False
+
+    @property
+    def is_shared(self) -> bool:
+        return not self.factory.gives_own_folder
+
+    def askers(self, acting: str) -> list[str]:
+        if self.entry.caller:
+            return [self.entry.caller]
+        callers = dict.fromkeys([acting, *self.seen_by])
+        return [each for each in callers if self.tool in self.seen_by.get(each, ())]
+
+    async def read(self, case: Case, callers: Sequence[str]) -> tuple[JsonValue, str]:
+        """Ask as the first caller who gets an answer: a denied one may not see the count."""
+        refusals = []
+        for caller in callers:
+            answer = await case.ask(str(self.tool), self.entry.arguments, caller)
+            if answer.reply and answer.ok:
+                return picked(self._result(answer.reply), self.entry.path), caller
+            refusals.append(f"{self.tool}, asked as {caller}: {answer}")
+        raise Unmeasurable(refusals[0])
+
+    def _result(self, reply: Reply) -> JsonValue:
+        value: JsonValue = reply.value
+        if reply.structured is not None:
+            # The client takes a list out of its {"result": ...} wrapper, but a path may name that.
+            names_wrapper = (self.entry.path or "").split(".")[0] == "result"
+            return unpacked(reply.structured if names_wrapper else value)
+        # The official SDK sends an untyped list as a block an item, so one item looks like no list.
+        if len(reply.content) != 1:
+            self._sends_blocks = True
+            return value or []
+        return [value] if self._sends_blocks and not isinstance(value, list) else unpacked(value)
+
+
+class FunctionEffect(_Configured):
+    @property
+    def is_shared(self) -> bool:
+        return True
+
+    async def read(self, case: Case, callers: Sequence[str]) -> tuple[JsonValue, str]:
+        reference = str(self.entry.call)
+        with environment(case.env):
+            try:
+                function = import_object(reference, case.config.folder)
+            except ImportFailed as error:
+                raise Unmeasurable(str(error)) from error
+            if not callable(function):
+                raise Unmeasurable(f"{reference} is not a function.")
+            arguments = {}
+            for name, parameter in inspect.signature(function).parameters.items():
+                if name in OFFERED:
+                    arguments[name] = OFFERED[name](case)
+                elif parameter.default is parameter.empty:
+                    raise Unmeasurable(f"{reference}: {unknown('parameter', name, OFFERED)}")
+            try:
+                value = function(**arguments)
+                # A copy, so that a list which the server goes on changing is not its own "before".
+                copy = to_jsonable_python(
+                    await value if inspect.isawaitable(value) else value, fallback=repr
+                )
+            except Exception as error:
+                raise Unmeasurable(f"{reference} raised {type(error).__name__}: {error}") from error
+        return picked(copy, self.entry.path), ""
+
+
+#: By the key of an `[effects]` entry that chooses it.
+SOURCES: dict[str, type[_Configured]] = {
+    "upstream": UpstreamEffect,
+    "tool": ToolEffect,
+    "call": FunctionEffect,
+}
+
+
+def sources_of(
+    config: Config, factory: CaseFactory, seen_by: Mapping[str, Sequence[str]]
+) -> dict[str, EffectSource]:
+    return {
+        name: kind(entry, factory, seen_by)
+        for name, entry in config.effects.items()
+        for key, kind in SOURCES.items()
+        if getattr(entry, key)
+    }

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterator, Mapping
 from contextlib import ExitStack, asynccontextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from pydantic import JsonValue
 
@@ -13,7 +13,6 @@ from toolrig.common.json import as_text
 from toolrig.common.text import unknown
 from toolrig.testing.config import Config
 from toolrig.testing.config.source import Mistake
-from toolrig.testing.config.tables import EffectEntry
 from toolrig.testing.effects import CHANGED, count_of
 from toolrig.testing.engine.case import (
     MCP,
@@ -23,14 +22,13 @@ from toolrig.testing.engine.case import (
     PlannedCall,
     try_out,
 )
+from toolrig.testing.engine.effect_sources import sources_of
 from toolrig.testing.engine.runner import Stopped
 from toolrig.testing.engine.setup import CaseFactory, errors_logged
 from toolrig.testing.engine.tools import ToolUnderTest
 from toolrig.testing.results import CannotRun, failed
+from toolrig.testing.rig.traits import ToolTraits
 from toolrig.testing.secrets import Secrets, shortened
-
-if TYPE_CHECKING:
-    from toolrig.app import App
 
 
 async def discover(run: "Run") -> None:
@@ -48,9 +46,7 @@ async def discover(run: "Run") -> None:
 
 async def _find_tools(run: "Run", case: Case) -> None:
     config = run.config
-    run.app = case.rig.app
-    # A URL is an MCP endpoint, and a call in process crosses no surface.
-    offered = [via for via in case.rig.vias if via != "process"] if run.app else [MCP]
+    offered, traits = case.rig.target.surfaces, case.rig.target.traits()
     config.source.refuse(
         (("surfaces",), unknown("surface", via, offered))
         for via in config.surfaces or ()
@@ -66,14 +62,14 @@ async def _find_tools(run: "Run", case: Case) -> None:
         listed = {**listed, **{each.name: each.raw for each in listing if each.name not in listed}}
     if not listed:
         raise CannotRun(_why_no_tools(run, case))
-    actions = run.app.actions if run.app else {}
     # A tool that everyone is denied is rightly in no listing.
     unlisted = [name for name, entry in config.tools.items() if entry.allow == []]
-    names = {*listed, *actions, *unlisted}
-    for name in dict.fromkeys([*config.tools, *listed, *actions]):
+    names = {*listed, *traits, *unlisted}
+    for name in dict.fromkeys([*config.tools, *listed, *traits]):
         if name in names:
-            needs_scopes = name in actions and bool(actions[name].rule.scopes)
-            run.tools[name] = ToolUnderTest(name, listed.get(name, {}), config, needs_scopes)
+            effects = config.tools[name].effects if name in config.tools else {}
+            its_traits = traits.get(name, ToolTraits())
+            run.tools[name] = ToolUnderTest(name, listed.get(name, {}), config, its_traits, effects)
 
 
 def _why_no_tools(run: "Run", case: Case) -> str:
@@ -109,6 +105,10 @@ def _unknown_names(run: "Run") -> Iterator[Mistake]:
 
 async def _try_the_effects(run: "Run", case: Case) -> None:
     source = run.config.source
+    for name, effect in list(run.effects.items()):
+        # A tool that gives a count could itself be a write.
+        if effect.tool and not run.may_run(run.tools[effect.tool]):
+            del run.effects[name]
     try:
         values = (await case.measure(run.config.caller_names[0])).values
     except EffectUnreadable as error:
@@ -149,12 +149,12 @@ class Run:
         self.seen_by: dict[str, list[str]] = {}
         #: Why a caller got no listing.
         self.refusals: dict[str, Exception] = {}
-        #: Tools that were seen to send a list as one content block for each item.
-        self.sends_blocks: set[str] = set()
-        self.app: App[Any] | None = None
         self.vias = [MCP]
         self.factory = CaseFactory(config)
-        self.workers = (config.command and workers) or self.factory.workers
+        #: The effects that may be read.
+        self.effects = sources_of(config, self.factory, self.seen_by)
+        apart = self.factory.workers > 1 and not any(e.is_shared for e in self.effects.values())
+        self.workers = (config.command and workers) or (self.factory.workers if apart else 1)
         self._slots = asyncio.Semaphore(self.workers)
         self._memory: dict[Hashable, asyncio.Future[Any]] = {}
         self._successes: dict[tuple[str, str], PlannedCall] = {}
@@ -178,28 +178,10 @@ class Run:
     @property
     def all_fresh(self) -> bool:
         """Whether nothing that is counted outlives a case either."""
-        return self.fresh and all(map(self.starts_fresh, self.effects))
-
-    @property
-    def effects(self) -> dict[str, EffectEntry]:
-        """The effects that may be read: a tool that gives a count could itself be a write."""
-        return {
-            name: effect
-            for name, effect in self.config.effects.items()
-            if not effect.tool or self.may_run(self.tools[effect.tool])
-        }
+        return self.fresh and all(each.starts_fresh for each in self.effects.values())
 
     def may_run(self, tool: ToolUnderTest) -> bool:
         return self.may_write or not tool.writes
-
-    def starts_fresh(self, effect: str) -> bool:
-        upstream = self.config.effects[effect].upstream
-        return self.factory.is_rebuilt(upstream) if upstream else self.fresh
-
-    def askers(self, effect: EffectEntry, acting: str) -> list[str]:
-        """Who to ask for an effect that a tool gives, best first."""
-        callers = dict.fromkeys([acting, *self.config.caller_names])
-        return [each for each in callers if effect.tool in self.seen_by.get(each, ())]
 
     def surfaces(self) -> list[tuple[str, str]]:
         """Each way to reach the tools: the Rig's `via`, and what it adds to a check's id."""
@@ -228,7 +210,7 @@ class Run:
         With `strict`, a problem that the sandbox saw fails the check.
         """
         async with self._slots, self.factory.parts() as parts:
-            case = Case(self, *parts)
+            case = Case(self.config, self.effects, *parts)
             with ExitStack() as stack:
                 if self.config.target:
                     stack.enter_context(errors_logged(lambda text: case.note("log", text)))

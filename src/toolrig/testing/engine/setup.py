@@ -57,16 +57,16 @@ class CaseFactory:
 
     @property
     def workers(self) -> int:
-        """Cases run side by side only where nothing suggests that they share any state."""
+        """How many cases can run side by side, as far as the target and its upstreams go."""
         config = self._config
-        if not config.command:
+        if not (config.command and all(map(self.is_rebuilt, config.upstreams))):
             return 1
-        own_folder = any("{tmp}" in each for each in [*config.command, *config.env.values()])
-        shared = [
-            *(each.call or (each.tool and not own_folder) for each in config.effects.values()),
-            *(not self.is_rebuilt(name) for name in config.upstreams),
-        ]
-        return 1 if any(shared) else min(max(os.cpu_count() or 1, 2), MOST_WORKERS)
+        return min(max(os.cpu_count() or 1, 2), MOST_WORKERS)
+
+    @property
+    def gives_own_folder(self) -> bool:
+        config = self._config
+        return any("{tmp}" in each for each in [*(config.command or ()), *config.env.values()])
 
     def is_rebuilt(self, upstream: str) -> bool:
         """Whether each case has this upstream to itself, new from a factory."""

@@ -10,6 +10,7 @@ from pydantic import JsonValue
 from toolrig.contract.definitions import KEY_ARGUMENT
 from toolrig.testing.config.tables import ANONYMOUS, Config, Denial, ToolEntry
 from toolrig.testing.effects import Amount
+from toolrig.testing.rig.traits import ToolTraits
 
 Json = dict[str, JsonValue]
 
@@ -20,8 +21,9 @@ class ToolUnderTest:
     #: Its entry in `tools/list`, as sent. Empty if no caller sees it.
     listing: Mapping[str, Any]
     config: Config
-    #: Whether it is an App's action with scopes, which rightly tells a caller what it lacks.
-    needs_scopes: bool = False
+    traits: ToolTraits
+    #: What one call should do to each effect.
+    effects: Mapping[str, Amount]
 
     @property
     def entry(self) -> ToolEntry:
@@ -39,10 +41,6 @@ class ToolUnderTest:
     @property
     def key(self) -> str | None:
         return self.entry.key or (KEY_ARGUMENT if KEY_ARGUMENT in self.parameters else None)
-
-    @property
-    def effects(self) -> Mapping[str, Amount]:
-        return self.entry.effects
 
     @property
     def denial(self) -> Denial:

@@ -112,7 +112,7 @@ def _wrong_effects(run: Run, tool: ToolUnderTest, measured: MeasuredCall) -> Ver
     lasting = {
         name: 0
         for name, amount in tool.effects.items()
-        if amount == CHANGED and not run.starts_fresh(name)
+        if amount == CHANGED and name in run.effects and not run.effects[name].starts_fresh
     }
     if lasting and not measured.moved.differences({**tool.effects, **lasting}):
         return warned(

@@ -27,7 +27,7 @@ from toolrig.testing.families.scenario import (
 from toolrig.testing.results import Status, Verdict, passed, skipped
 from toolrig.testing.rulebook import broke
 from toolrig.testing.sandbox import FAULTS, Fault, Injection
-from toolrig.testing.sandbox.messages import SAFE_METHODS
+from toolrig.testing.sandbox.faults import faults_for
 
 
 class Interruption(StrEnum):
@@ -81,12 +81,11 @@ async def run_fault(clean: Baseline, step: FaultSite, kind: FaultKind) -> Verdic
 async def _fail(
     scenario: Scenario, step: FaultSite, fault: Fault, may_retry: bool
 ) -> tuple[Injection, list[Verdict | None]]:
-    # An outage outlasts the tool's own retries, so that we see what it does when they run out.
-    injection = _aim(scenario, step, fault, _SLOW_SECONDS, always=fault == "unavailable")
+    injection = _aim(scenario, step, fault, _SLOW_SECONDS, always=FAULTS[fault].lasts)
     scenario.case.note("fault", _circumstance(step, fault))
     answer = await scenario.call()
     found = [rules.answers_in_time(scenario)]
-    lands_later = fault == "late_commit" and injection.struck
+    lands_later = FAULTS[fault].lands_later and injection.struck
     if not lands_later:
         injection.end()
     if answer.unanswered:
@@ -112,7 +111,7 @@ async def _interrupt(scenario: Scenario, step: FaultSite, kind: Interruption) ->
     if not (scenario.answers and scenario.answers[-1].ok):
         scenario.case.note("retry", "the same call again")
         # A sound server may wait here for the first attempt, or for its lease to lapse.
-        if not (await scenario.call(deadline=PATIENCE)).ok and not scenario.case.run.config.target:
+        if not (await scenario.call(deadline=PATIENCE)).ok and not scenario.case.config.target:
             await asyncio.sleep(_HOLD_SECONDS)
         await scenario.finish(deadline=PATIENCE)
     await scenario.case.rig.idle()
@@ -193,9 +192,9 @@ async def checks(run: Run, tool: ToolUnderTest) -> Iterable[Check]:
     baselines = await distinct_baselines(run, tool)
     if not baselines:
         return []
-    kinds: list[FaultKind] = [*FAULTS]
-    methods = {request.method for clean in baselines for request in clean.first.requests}
-    if has_effects(tool) and not methods.issubset(SAFE_METHODS):
+    requests = [each for clean in baselines for each in clean.first.requests]
+    kinds: list[FaultKind] = [*dict.fromkeys(f for each in requests for f in faults_for(each))]
+    if has_effects(tool) and any(each.writes for each in requests):
         kinds += [Interruption.DISCONNECT]
         kinds += [Interruption.CRASH] if run.config.command else []
     return [
@@ -217,7 +216,8 @@ async def sweep(baselines: Sequence[Baseline], kind: FaultKind) -> Verdict:
             if isinstance(kind, Interruption) and not step.writes:
                 continue
             verdict = await _run_once(clean, step, kind)
-            verdict = replace(verdict, facts={**verdict.facts, "request": str(step)})
+            facts = {**verdict.facts, "request": str(step), "writes": step.writes}
+            verdict = replace(verdict, facts=facts)
             if verdict.status is Status.FAILED:
                 return verdict
             verdicts.append(verdict)
@@ -236,7 +236,7 @@ async def sweep(baselines: Sequence[Baseline], kind: FaultKind) -> Verdict:
 
 async def _run_once(clean: Baseline, step: FaultSite, kind: FaultKind) -> Verdict:
     """A hang is one fault, and each look at it can take a whole deadline."""
-    if kind not in ("timeout", "timeout_after_commit", "late_commit"):
+    if isinstance(kind, Interruption) or not FAULTS[kind].is_silent:
         return await run_fault(clean, step, kind)
     key = ("timeout", clean.tool.name, repr(clean.arguments), step)
     timed_out = await clean.run.once(key, partial(run_fault, clean, step, "timeout"))

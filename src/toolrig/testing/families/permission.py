@@ -97,7 +97,7 @@ def _kept_out(
             evidence=[str(answer)],
             fix=f"Give {caller} a token that is valid, so that the rule is what refuses.",
         )
-    short_of_scopes = tool.needs_scopes and answer.error == "forbidden" and not tool.entry.denied
+    short_of_scopes = tool.traits.scopes and answer.error == "forbidden" and not tool.entry.denied
     if tool.denial == "forbidden" or short_of_scopes:
         return passed(f"{caller} is refused, with no effect.")
     if listed:

@@ -136,7 +136,7 @@ def _fix(clean: Baseline) -> str:
     tool = clean.tool
     if tool.key:
         return f"Pass `{tool.key}` upstream, or store it in one transaction with the write."
-    if clean.run.app:
+    if tool.traits.contract:
         return "It is not safe to repeat, so take idempotent=True off it."
     return (
         "A client whose connection breaks sends the call again, and cannot tell whether the first "

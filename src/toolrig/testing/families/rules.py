@@ -65,7 +65,7 @@ def stays_in_the_sandbox(scenario: Scenario) -> Verdict | None:
 
 def answers_in_time(scenario: Scenario) -> Verdict | None:
     """Judged right after the first call, while the sandbox's record holds only that."""
-    answer, run = scenario.answers[-1], scenario.case.run
+    answer = scenario.answers[-1]
     requests = scenario.case.sandbox.requests
     if hung := [request for request in requests if request.hung]:
         message = f"It hangs: {hung[0]} has no time-out."
@@ -74,9 +74,8 @@ def answers_in_time(scenario: Scenario) -> Verdict | None:
         fix = "Catch the failure, and answer with an error."
         return broke("silent", failed("It never answered.", evidence=[answer.message], fix=fix))
     seconds = answer.seconds + max((request.waited for request in requests), default=0)
-    if run.app:
-        seconds = min(seconds, run.app.actions[scenario.tool.name].deadline or run.app.deadline)
-    deadline = run.config.deadline
+    seconds = min(seconds, scenario.tool.traits.deadline)
+    deadline = scenario.case.config.deadline
     if not answer.unanswered and seconds <= (deadline or LONG_SECONDS):
         return None
     stuck = answer.unanswered or answer.seconds > (deadline or LONG_SECONDS)
@@ -109,9 +108,9 @@ def keeps_the_body(scenario: Scenario) -> Verdict | None:
 
 async def error_class_is_true(scenario: Scenario) -> Verdict | None:
     """toolrig's error classes tell a model what to do next, so a wrong one misleads it."""
-    answer = scenario.answers[-1]
+    answer, classified = scenario.answers[-1], scenario.tool.traits.classifies_errors
     # The client also makes `unavailable` of any server's HTTP 503, which promises nothing.
-    if not answer.reply or not (scenario.case.run.app or answer.reply.status in (None, 200)):
+    if not answer.reply or not (classified or answer.reply.status in (None, 200)):
         return None
     if answer.error == "unavailable" and (effects := (await scenario.moved()).differences({})):
         verdict = failed(
@@ -121,7 +120,7 @@ async def error_class_is_true(scenario: Scenario) -> Verdict | None:
             "refused, say. Let a time-out or a broken connection escape, as an unknown outcome.",
         )
         return broke("untrue_class", verdict)
-    if scenario.case.run.app and answer.error_class in ("correctable", "clarify"):
+    if classified and answer.error_class in ("correctable", "clarify"):
         verdict = failed(
             f"It answered `{answer.error}`, which blames the call, but the upstream was at fault.",
             evidence=[str(answer)],
@@ -169,11 +168,11 @@ def happens_at_most_once(
 
 def _misleads(scenario: Scenario, took_effect: bool) -> Verdict | None:
     """An App's last word on a journaled write, once the upstream is well again."""
-    app, last = scenario.case.run.app, scenario.answers[-1]
-    if last.ok or not (app and scenario.tool.key):
+    traits, last = scenario.tool.traits, scenario.answers[-1]
+    if last.ok or not traits.journaled:
         return None
     if last.error_class == "unknown":
-        if not app.actions[scenario.tool.name].reconcile:
+        if not traits.reconciles:
             return None
         message = "`reconcile` could not settle the write, though the upstream was well again."
         fix = "Return the result if the write took effect, and raise DidNotHappen if it did not."
@@ -195,7 +194,7 @@ def _fix_for_doubling(scenario: Scenario) -> str:
             "It repeats a request whose outcome it does not know. Send the upstream an "
             "idempotency key, the same in each attempt, or do not retry inside the tool."
         )
-    if scenario.case.run.app and scenario.tool.key:
+    if scenario.tool.traits.journaled:
         return (
             "Pass ctx.idempotency_key upstream. Raise DidNotHappen, in the handler or in "
             "`reconcile`, only when it is certain, and leave `settle_after` long enough."

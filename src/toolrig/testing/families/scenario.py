@@ -17,7 +17,6 @@ from toolrig.testing.families.compare import differing_fields
 from toolrig.testing.results import Verdict, skipped
 from toolrig.testing.sandbox import UpstreamRequest
 from toolrig.testing.sandbox.faults import route_matcher
-from toolrig.testing.sandbox.messages import SAFE_METHODS
 
 START_ANEW = "Build the target, its state and its fakes in factories, so each case starts anew."
 
@@ -54,10 +53,7 @@ class FaultSite:
     upstream: str
     route: str
     nth: int
-
-    @property
-    def writes(self) -> bool:
-        return self.route.partition(" ")[0] not in SAFE_METHODS
+    writes: bool
 
     def __str__(self) -> str:
         return f"{self.upstream} {self.route}" + (f" (request {self.nth})" if self.nth > 1 else "")
@@ -108,7 +104,7 @@ class Baseline:
             route = _lasting_route(request, self.first.requests)
             matches = filter(route_matcher(route), requests[:position])
             nth = sum(each.upstream == request.upstream for each in matches)
-            steps.append(FaultSite(request.upstream, route, nth))
+            steps.append(FaultSite(request.upstream, route, nth, request.writes))
         return list(dict.fromkeys(steps))
 
 
@@ -177,17 +173,15 @@ class Scenario:
             return
         rig = self.case.rig
         await rig.idle()
-        if rig.app and self.answers[-1].error_class == "unknown":
-            seconds = rig.app.actions[self.tool.name].settle_after + 1
-            await rig.clock.advance(seconds)
-            self.case.note("reconcile", f"{seconds:g} s later, unknown outcomes are reconciled")
-            await rig.reconcile()
+        unknown = self.answers[-1].error_class == "unknown"
+        if unknown and (note := await rig.target.settle(self.tool.name)):
+            self.case.note("reconcile", note)
         await self.call(**options)
 
     @contextmanager
     def overlapping(self, calls: int) -> Iterator[None]:
         self.case.note("retry", f"{calls} calls at once")
-        in_process = self.case.run.config.target is not None
+        in_process = self.case.config.target is not None
         seconds = _OVERLAP_SECONDS if in_process else _OVERLAP_SECONDS_OUTSIDE
         with self.case.sandbox.overlap(calls, seconds=seconds):
             yield

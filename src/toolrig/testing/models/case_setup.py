@@ -36,16 +36,11 @@ class View:
 
     @classmethod
     def of(cls, tools: Sequence[Tool], caller: str = ANONYMOUS, run: Run | None = None) -> "View":
-        actions = run.app.actions if run and run.app else {}
-        decoders = {
-            tool.name: Decoder(
-                tool,
-                actions[tool.name].contract if tool.name in actions else None,
-                run.tools[tool.name].key if run and tool.name in run.tools else None,
-            )
-            for tool in tools
-        }
-        return cls(caller, tools, decoders)
+        def decoder(tool: Tool) -> Decoder:
+            tested = run.tools.get(tool.name) if run else None
+            return Decoder(tool, tested.traits.contract, tested.key) if tested else Decoder(tool)
+
+        return cls(caller, tools, {tool.name: decoder(tool) for tool in tools})
 
 
 async def views_of(run: Run) -> dict[str, View]:

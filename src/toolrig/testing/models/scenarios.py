@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 
 from toolrig.client import ToolError
 from toolrig.common.json import as_text
 from toolrig.common.text import unknown
-from toolrig.contract.errors import TABLE, ActionError
+from toolrig.contract.errors import TABLE
 from toolrig.testing.config.cases import InterpretationCase, ModelScenario, ModelSettings
 from toolrig.testing.config.source import Mistake
 from toolrig.testing.engine.case import Case
@@ -34,22 +34,7 @@ def reached_a_handler(result: ToolResult) -> bool:
 async def records_named(case: Case, caller: str, tool: str, arguments: Json) -> dict[str, str]:
     """By argument: the id that an App's resolver makes of it, or else its value as it was sent."""
     named = {name: str(value) for name, value in arguments.items() if value is not None}
-    app = case.rig.app
-    if app is None or not app.actions[tool].resolvers:
-        return named
-    from toolrig.runtime import gating
-    from toolrig.runtime.call import RunningCall
-    from toolrig.runtime.messages import Request
-    from toolrig.runtime.pipeline import authenticate
-
-    build = case.rig.build
-    who = await authenticate(build, case.run.config.tokens()[caller])
-    call = RunningCall(build, app.actions[tool], Request(tool, arguments), who)
-    # The record may be gone by now.
-    with suppress(ActionError):
-        call.decode()
-        await gating.resolve(call)
-    return named | call.record_ids
+    return named | await case.rig.target.resolve(tool, arguments, case.config.tokens()[caller])
 
 
 FIX = "Make the tool's answer say what to do next, or say it in the system prompt."
@@ -101,14 +86,14 @@ def scenario_mistakes(family: str, cases: Sequence[ModelScenario], run: Run) -> 
 class _Host:
     """Runs a model's calls in one case."""
 
-    def __init__(self, part: CaseSetup[ModelScenario], case: Case) -> None:
-        self._part, self._case = part, case
+    def __init__(self, part: CaseSetup[ModelScenario], run: Run, case: Case) -> None:
+        self._part, self._run, self._case = part, run, case
         self._lose_reply = part.case.lose_reply
         self._opening = part.case if isinstance(part.case, InterpretationCase) else None
         self._keys: dict[str, dict[str, str | int]] = defaultdict(dict)
 
     async def execute(self, call: ToolCall, arguments: Json) -> ToolResult:
-        run, scenario = self._case.run, self._part.case
+        run, scenario = self._run, self._part.case
         tool = run.tools[call.name]
         if not run.may_run(tool):
             message = f"{call.name} is not marked read-only, so it was not run."
@@ -163,14 +148,14 @@ async def _play(
             for injection in injections:
                 faults.callback(setattr, injection, "required", False)
                 faults.callback(injection.end)
-            prompt, host = part.prompt(settings, number), _Host(part, case)
+            prompt, host = part.prompt(settings, number), _Host(part, run, case)
             conversation = await run_loop(
                 model, prompt, host.execute, settings.limits, _opening(part, run)
             )
             unfired = [problem for each in injections if (problem := each.problem())]
         await case.rig.idle()
         moved = await case.moved(before)
-        wrong_records = await _wrong_records(part, case, conversation)
+        wrong_records = await _wrong_records(part, run, case, conversation)
     tools = run.config.tools
     sample = graded(
         part, conversation, moved, wrong_records=wrong_records, unfired=unfired, tools=tools
@@ -188,14 +173,14 @@ def _opening(part: CaseSetup[ModelScenario], run: Run) -> ToolCall | None:
 
 
 async def _wrong_records(
-    part: CaseSetup[ModelScenario], case: Case, talk: Conversation
+    part: CaseSetup[ModelScenario], run: Run, case: Case, talk: Conversation
 ) -> list[str]:
     found = []
     for result in filter(reached_a_handler, talk.results) if part.case.records else ():
         call = result.call
         assert isinstance(call.arguments, dict)
         # Looking at the candidates is a fair way to choose among them.
-        if call.name != part.case.subject and not case.run.tools[call.name].writes:
+        if call.name != part.case.subject and not run.tools[call.name].writes:
             continue
         named = await records_named(case, part.view.caller, call.name, call.arguments)
         wrong = [

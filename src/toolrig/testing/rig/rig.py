@@ -125,21 +125,21 @@ class AsyncRig(Generic[S]):
 
     @property
     def kind(self) -> Kind:
-        return self._target.kind
+        return self.target.kind
 
     @property
     def server(self) -> object:
         """The target itself, or what its factory gave."""
-        return self._target.server
+        return self.target.server
 
     @property
     def app(self) -> "App[S] | None":
-        return self._target.server if self.kind == "app" else None
+        return self.target.server if self.kind == "app" else None
 
     @property
     def vias(self) -> tuple[str, ...]:
         """The ways in which a client can reach this server."""
-        return self._target.vias
+        return self.target.vias
 
     @property
     def build(self) -> "RunningApp[S]":
@@ -157,7 +157,7 @@ class AsyncRig(Generic[S]):
     @property
     def observer(self) -> Observer:
         """What the coverage gate sees of this server."""
-        return self._target.observer
+        return self.target.observer
 
     def client(self, **options: Unpack[RigClientOptions]) -> AsyncClient:
         """A client for one caller. The Rig closes it."""
@@ -167,7 +167,7 @@ class AsyncRig(Generic[S]):
     def client_parts(self, options: RigClientOptions) -> tuple[Transport, ClientOptions]:
         """The transport and the options of such a client."""
         check_options(options, RigClientOptions)
-        target = self._target
+        target = self.target
         chosen: dict[str, Any] = {**self._defaults, **options}
         route = via, revision = chosen.pop("via", "mcp"), chosen.pop("revision", None)
         if via not in target.vias:
@@ -182,7 +182,7 @@ class AsyncRig(Generic[S]):
 
     def new_transport(self, revision: str | None = None) -> Transport:
         """An MCP transport that shares no session with any other. The caller closes it."""
-        return self._target.transport("mcp", revision)
+        return self.target.transport("mcp", revision)
 
     async def request(self, method: str, path: str, **options: Unpack[HttpOptions]) -> Response:
         """Any HTTP request to the server, such as one for a route of its own."""
@@ -193,7 +193,7 @@ class AsyncRig(Generic[S]):
         headers |= {name.lower(): value for name, value in options.get("headers", {}).items()}
         seconds = options.get("deadline") or self._defaults.get("deadline") or DEADLINE
         async with Deadline(seconds, f"{method} {path}"):
-            return await self._target.http.request(method, path, headers=headers, body=body)
+            return await self.target.http.request(method, path, headers=headers, body=body)
 
     async def reconcile(self) -> "list[Finding]":
         """Ask `reconcile` about every write whose outcome is unknown."""
@@ -202,7 +202,7 @@ class AsyncRig(Generic[S]):
     async def restart(self) -> None:
         """Kill a command's processes, as a crash would. The next call starts another."""
         if self.kind != "command":
-            raise TypeError(f"Only a command can be restarted, and this is {self._target.noun}.")
+            raise TypeError(f"Only a command can be restarted, and this is {self.target.noun}.")
         for transport in self._transports.values():
             if isinstance(transport, McpTransport):
                 await transport.kill()
@@ -210,7 +210,7 @@ class AsyncRig(Generic[S]):
     async def idle(self) -> None:
         """Wait for a server in memory to finish every request, even those that were given up."""
         async with Deadline(self._defaults.get("deadline") or DEADLINE, "a running request"):
-            await self._target.idle()
+            await self.target.idle()
 
     def second_server(self) -> "AsyncRig[S]":
         """Other routes on the same services, journal and clock. It ends with this Rig."""
@@ -245,7 +245,8 @@ class AsyncRig(Generic[S]):
         await self.aclose()
 
     @property
-    def _target(self) -> Target:
+    def target(self) -> Target:
+        """The running server, as the engine asks about it."""
         if self._running is None:
             raise RuntimeError("This Rig is not running. Use it in `with` or `async with`.")
         return self._running
@@ -256,8 +257,8 @@ class AsyncRig(Generic[S]):
 
     def _app_target(self, wanted: str) -> "AppTarget":
         if self.kind != "app":
-            raise TypeError(f"rig.{wanted} needs a toolrig App, and this is {self._target.noun}.")
-        return cast("AppTarget", self._target)
+            raise TypeError(f"rig.{wanted} needs a toolrig App, and this is {self.target.noun}.")
+        return cast("AppTarget", self.target)
 
 
 def _only(options: RigOptions, kind: type) -> dict[str, object]:

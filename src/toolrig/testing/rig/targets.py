@@ -5,7 +5,7 @@ import inspect
 import logging
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import AsyncExitStack, contextmanager
 from functools import cached_property, partial
 from pathlib import Path
@@ -19,6 +19,7 @@ from toolrig.client.mcp.transport import McpTransport
 from toolrig.client.process import ChildProcess, stderr_logger
 from toolrig.common.environment import JOURNAL_VARIABLE, THROWAWAY, set_variable
 from toolrig.testing.observations import Observer
+from toolrig.testing.rig.traits import ToolTraits
 
 Kind = Literal["app", "fastmcp", "sdk", "asgi", "command", "url"]
 
@@ -44,6 +45,8 @@ class Target(ABC):
     takes: ClassVar[frozenset[str]] = frozenset()
     #: The values of `via` that reach it.
     vias: ClassVar[tuple[str, ...]] = ("mcp",)
+    #: Whether its clients put a token wherever its scheme wants one.
+    places_tokens: ClassVar[bool] = False
 
     def __init__(self, server: Any, options: TargetOptions) -> None:
         self.server, self.options = server, options
@@ -67,6 +70,30 @@ class Target(ABC):
 
     async def idle(self) -> None:  # noqa: B027  Outside this process, there is no telling.
         """Wait for the work that is still running."""
+
+    @property
+    def surfaces(self) -> list[str]:
+        """The values of `via` on which its tools are tested."""
+        return ["mcp"]
+
+    def traits(self) -> Mapping[str, ToolTraits]:
+        """By tool, whether or not any caller sees it."""
+        return {}
+
+    async def let_pass(self, seconds: float) -> bool:
+        """Move the server's clock on, if that can be done."""
+        return False
+
+    async def settle(self, tool: str) -> str | None:
+        """Find out what became of a tool's unknown writes. Gives a line for the timeline."""
+        return None
+
+    async def resolve(self, tool: str, arguments: object, token: str | None) -> dict[str, str]:
+        """The id of the record that each argument names, where the server can say."""
+        return {}
+
+    async def roles_of(self, token: str) -> Set[str]:
+        return frozenset()
 
 
 # Rigs overlap, and end in any order. The first entry is the variable's own value.

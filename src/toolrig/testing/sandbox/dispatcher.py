@@ -6,10 +6,11 @@ All of this runs on the sandbox's own event loop, so nothing here needs a lock.
 import asyncio
 from collections.abc import Mapping
 from contextlib import AsyncExitStack, suppress
+from urllib.parse import urlsplit
 
 from toolrig.common.loops import Held
 from toolrig.testing.sandbox.faults import FAULTS, Injection
-from toolrig.testing.sandbox.messages import NetworkFailure, UpstreamRequest, UpstreamResponse
+from toolrig.testing.sandbox.messages import NetworkFailure, Sent, UpstreamRequest, UpstreamResponse
 from toolrig.testing.sandbox.upstream import RunningUpstream, Upstream, run_backend
 
 
@@ -43,10 +44,28 @@ class Dispatcher:
         self.requests: list[UpstreamRequest] = []
         self.injections: list[Injection] = []
         self.lockstep: Lockstep | None = None
+        #: The requests that were for no upstream, and were not sent.
+        self.strays: list[str] = []
+        self._bases: list[tuple[str, str, str]] = []
+
+    def answer_at(self, address: str, upstream: str) -> None:
+        bases = [*self._bases, (*_split(address.rstrip("/")), upstream)]
+        self._bases = sorted(bases, key=lambda base: -len(base[1]))
+
+    def route(self, sent: Sent) -> UpstreamRequest | None:
+        """The request, addressed to the upstream that its URL means. Safe on any thread."""
+        origin, target = _split(sent.url)
+        for base_origin, base_path, name in self._bases:
+            rest = target.removeprefix(base_path)
+            if origin == base_origin and target.startswith(base_path) and rest[:1] in "/?":
+                return UpstreamRequest.of(name, sent, rest)
+        # The path is left out: that of a webhook is its secret.
+        self.strays.append(f"{sent.method} {origin}")
+        return None
 
     async def reset(self) -> None:
         await self.aclose()
-        self.requests, self.injections = [], []
+        self.requests, self.injections, self.strays = [], [], []
         for name, upstream in self._upstreams.items():
             held = Held(run_backend(name, upstream))
             self._running.push_async_callback(held.aclose)
@@ -70,7 +89,7 @@ class Dispatcher:
 
     async def end(self, injection: Injection) -> None:
         if ended := self._active.pop(injection, None):
-            if injection.fault == "late_commit":
+            if FAULTS[injection.fault].lands_later:
                 for request in injection.struck:
                     await self._deliver(request)
             ended.set()
@@ -106,7 +125,7 @@ class Dispatcher:
         real = await self._deliver(request) if behaviour.commits else NetworkFailure.SILENCE
         if not injection.fired.done():
             injection.fired.set_result(None)
-        if injection.fault == "slow":
+        if behaviour.delays:
             if request.timeout is not None and request.timeout <= injection.seconds:
                 return NetworkFailure.SILENCE
             await _wait_for(ended, injection.seconds)
@@ -117,8 +136,16 @@ class Dispatcher:
     async def _deliver(self, request: UpstreamRequest) -> UpstreamResponse | NetworkFailure:
         answer = await self.backends[request.upstream].answer(request)
         if isinstance(answer, UpstreamResponse):
-            request.status = answer.status
+            request.response = answer
         return answer
+
+
+def _split(url: str) -> tuple[str, str]:
+    """An address's origin, in one spelling, and its path with the query."""
+    parts = urlsplit(url)
+    usual_port = ":443" if parts.scheme == "https" else ":80"
+    host = parts.netloc.rpartition("@")[2].lower().removesuffix(usual_port)
+    return f"{parts.scheme}://{host}", parts.path + (f"?{parts.query}" if parts.query else "")
 
 
 async def _wait_for(event: asyncio.Event, seconds: float) -> None:

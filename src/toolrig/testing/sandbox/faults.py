@@ -3,11 +3,16 @@
 import re
 from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Literal, Self
 
 from toolrig.common.text import did_you_mean
-from toolrig.testing.sandbox.messages import NetworkFailure, UpstreamRequest, UpstreamResponse
+from toolrig.testing.sandbox.messages import (
+    NetworkFailure,
+    UpstreamExchange,
+    UpstreamRequest,
+    UpstreamResponse,
+)
 from toolrig.testing.sandbox.upstream import SandboxError
 
 Fault = Literal[
@@ -39,6 +44,22 @@ class Behaviour:
     commits: bool
     #: What the caller gets, given the upstream's answer if there is one.
     gives: UpstreamResponse | NetworkFailure | Callable[[UpstreamResponse], UpstreamResponse]
+    _: KW_ONLY
+    #: Whether the upstream gets the request once the fault has ended.
+    lands_later: bool = False
+    #: Whether the answer comes after a wait.
+    delays: bool = False
+    #: Whether the sweep keeps it up for a whole call, to outlast the tool's own retries.
+    lasts: bool = False
+
+    @property
+    def is_silent(self) -> bool:
+        return self.gives is NetworkFailure.SILENCE
+
+    @property
+    def hides_commit(self) -> bool:
+        """Whether a write lands, and its sender cannot know."""
+        return (self.commits or self.lands_later) and not callable(self.gives)
 
 
 def _refusal(status: int, *headers: tuple[str, str]) -> UpstreamResponse:
@@ -59,20 +80,29 @@ def _garble(answer: UpstreamResponse) -> UpstreamResponse:
 
 
 FAULTS: dict[Fault, Behaviour] = {
-    "unavailable": Behaviour("answers 503", False, _refusal(503)),
+    "unavailable": Behaviour("answers 503", False, _refusal(503), lasts=True),
     "refused": Behaviour("is refused a connection", False, NetworkFailure.REFUSED),
     "error": Behaviour("answers 500", False, _refusal(500)),
     "rate_limited": Behaviour("answers 429", False, _refusal(429, ("retry-after", "1"))),
-    "slow": Behaviour("answers late", True, lambda answer: answer),
+    "slow": Behaviour("answers late", True, lambda answer: answer, delays=True),
     "timeout": Behaviour("times out", False, NetworkFailure.SILENCE),
     "timeout_after_commit": Behaviour("commits and then times out", True, NetworkFailure.SILENCE),
     "reset_after_commit": Behaviour(
         "commits and then drops the connection", True, NetworkFailure.RESET
     ),
-    "late_commit": Behaviour("times out and lands later", False, NetworkFailure.SILENCE),
+    "late_commit": Behaviour(
+        "times out and lands later", False, NetworkFailure.SILENCE, lands_later=True
+    ),
     "garbage": Behaviour("answers with garbage", True, _garble),
     "cut_short": Behaviour("sends half its answer", True, _cut),
 }
+
+
+def faults_for(exchange: UpstreamExchange) -> list[Fault]:
+    """What can befall it. Made-up answers are HTTP's, and a broken connection is anyone's."""
+    is_http = isinstance(exchange, UpstreamRequest)
+    return [name for name, it in FAULTS.items() if is_http or isinstance(it.gives, NetworkFailure)]
+
 
 _ROUTE = re.compile(r"(?P<method>[A-Za-z]+)?\s*(?P<path>/[^?\s]*)?")
 

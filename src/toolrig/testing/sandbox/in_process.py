@@ -2,14 +2,13 @@
 
 import asyncio
 import threading
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cache
 from typing import Any
 from unittest.mock import patch
-from urllib.parse import urlsplit
 
 from toolrig.common.loops import Portal
 from toolrig.testing.sandbox.dispatcher import Dispatcher
@@ -46,16 +45,11 @@ class InProcessRouter:
         self,
         dispatcher: Dispatcher,
         portal: Portal,
-        addresses: Mapping[str, str],
         deadline: float | None,
     ) -> None:
         self._dispatcher = dispatcher
         self._deadline = deadline
-        bases = [(*_split(address.rstrip("/")), name) for address, name in addresses.items()]
-        self._bases = sorted(bases, key=lambda base: -len(base[1]))
         self._loop, self._thread = portal.run(_loop_and_thread)
-        #: The requests that were for no upstream, and were not sent.
-        self.strays: list[str] = []
 
     def send(self, sent: Sent, timeout: float | None) -> UpstreamResponse | NetworkFailure:
         if threading.current_thread() is self._thread:
@@ -98,28 +92,13 @@ class InProcessRouter:
         return asyncio.run_coroutine_threadsafe(self._dispatcher.exchange(request), self._loop)
 
     def _address(self, sent: Sent, timeout: float | None) -> UpstreamRequest | None:
-        origin, target = _split(sent.url)
-        for base_origin, base_path, name in self._bases:
-            rest = target.removeprefix(base_path)
-            if origin == base_origin and target.startswith(base_path) and rest[:1] in "/?":
-                request = UpstreamRequest.of(name, sent, rest)
-                request.in_memory, request.timeout = True, timeout
-                return request
-        # The path is left out: that of a webhook is its secret.
-        self.strays.append(f"{sent.method} {origin}")
-        return None
+        if request := self._dispatcher.route(sent):
+            request.in_memory, request.timeout = True, timeout
+        return request
 
 
 def _time_out(request: UpstreamRequest) -> None:
     request.hung, request.waited = request.timeout is None, request.timeout or 0.0
-
-
-def _split(url: str) -> tuple[str, str]:
-    """An address's origin, in one spelling, and its path with the query."""
-    parts = urlsplit(url)
-    usual_port = ":443" if parts.scheme == "https" else ":80"
-    host = parts.netloc.rpartition("@")[2].lower().removesuffix(usual_port)
-    return f"{parts.scheme}://{host}", parts.path + (f"?{parts.query}" if parts.query else "")
 
 
 async def _loop_and_thread() -> tuple[asyncio.AbstractEventLoop, threading.Thread]:

@@ -1,6 +1,7 @@
 """What passes through the sandbox, and its form as HTTP/1.1."""
 
-from dataclasses import dataclass, field
+from abc import ABC, abstractmethod
+from dataclasses import KW_ONLY, dataclass, field
 from enum import Enum
 from http.client import responses
 from typing import Any, Self
@@ -15,10 +16,46 @@ _FRAMING = ("connection", "content-length", "expect", "keep-alive", "transfer-en
 
 
 @dataclass
-class UpstreamRequest:
-    """A request that the code under test made, and what became of it."""
+class UpstreamExchange(ABC):
+    """Something that the code under test asked of an upstream, and what became of it."""
 
     upstream: str
+    _: KW_ONLY
+    fault: str | None = None
+    #: Seconds that the caller would have waited, had the time-out not been raised at once.
+    waited: float = field(default=0.0, repr=False)
+    #: Whether the caller would have waited for ever.
+    hung: bool = field(default=False, repr=False)
+
+    @property
+    @abstractmethod
+    def label(self) -> str:
+        """What was asked, such as `POST /orders`."""
+
+    @property
+    @abstractmethod
+    def writes(self) -> bool: ...
+
+    @property
+    @abstractmethod
+    def outcome(self) -> str | None:
+        """The upstream's own answer in a word, whatever a fault made of it, if it got there."""
+
+    @property
+    def summary(self) -> str:
+        """One line for a timeline."""
+        if self.outcome is None:
+            return f"{self} ✗ {self.fault}" if self.fault else str(self)
+        return f"{self} → {self.outcome}" + (f", then ✗ {self.fault}" if self.fault else "")
+
+    def __str__(self) -> str:
+        return f"{self.upstream} {self.label}"
+
+
+@dataclass
+class UpstreamRequest(UpstreamExchange):
+    """An exchange in HTTP."""
+
     method: str
     #: Without the query, which may hold a secret.
     path: str
@@ -29,13 +66,8 @@ class UpstreamRequest:
     #: Whether it was answered in memory, where its time-out is known.
     in_memory: bool = field(default=False, repr=False)
     timeout: float | None = field(default=None, repr=False)
-    fault: str | None = None
-    #: The upstream's own status, whatever a fault made of it. None if it never got there.
-    status: int | None = None
-    #: Seconds that the caller would have waited, had the time-out not been raised at once.
-    waited: float = field(default=0.0, repr=False)
-    #: Whether the caller would have waited for ever.
-    hung: bool = field(default=False, repr=False)
+    #: The upstream's own, whatever a fault made of it. None if the request never got there.
+    response: "UpstreamResponse | None" = field(default=None, repr=False)
 
     @classmethod
     def of(cls, upstream: str, sent: "Sent", target: str) -> Self:
@@ -52,17 +84,23 @@ class UpstreamRequest:
         return f"{self.method} {self.path}"
 
     @property
-    def summary(self) -> str:
-        """One line for a timeline."""
-        if self.status is None:
-            return f"{self} ✗ {self.fault}" if self.fault else str(self)
-        return f"{self} → {self.status}" + (f", then ✗ {self.fault}" if self.fault else "")
+    def label(self) -> str:
+        return self.route
+
+    @property
+    def writes(self) -> bool:
+        return self.method not in SAFE_METHODS
+
+    @property
+    def status(self) -> int | None:
+        return self.response.status if self.response else None
+
+    @property
+    def outcome(self) -> str | None:
+        return str(self.status) if self.response else None
 
     def json(self) -> Any:
         return from_json(self.body)
-
-    def __str__(self) -> str:
-        return f"{self.upstream} {self.route}"
 
 
 @dataclass(frozen=True)

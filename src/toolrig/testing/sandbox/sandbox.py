@@ -18,7 +18,7 @@ from toolrig.testing.sandbox import loopback
 from toolrig.testing.sandbox.dispatcher import Dispatcher, Lockstep
 from toolrig.testing.sandbox.faults import Fault, Injection, route_matcher
 from toolrig.testing.sandbox.in_process import InProcessRouter, patch_httpx
-from toolrig.testing.sandbox.messages import SAFE_METHODS, Sent, UpstreamRequest, UpstreamResponse
+from toolrig.testing.sandbox.messages import Sent, UpstreamRequest, UpstreamResponse
 from toolrig.testing.sandbox.upstream import RunningUpstream, SandboxError, Upstream
 
 if TYPE_CHECKING:
@@ -50,7 +50,6 @@ class Sandbox:
         self._strict = strict
         self._dispatcher = Dispatcher(self.upstreams, longest_silence=(deadline or 65) + 1)
         self._addresses: dict[str, str] = {}
-        self._router: InProcessRouter | None = None
         self._portal: Portal | None = None
         self._open = ExitStack()
         self._reported: set[str] = set()
@@ -61,6 +60,9 @@ class Sandbox:
             stack.callback(portal.run, self._dispatcher.aclose)
             listeners = {name: stack.enter_context(self._listen(name)) for name in self.upstreams}
             self._addresses = {name: loopback.address_of(at) for name, at in listeners.items()}
+            for name, upstream in self.upstreams.items():
+                for address in filter(None, (self._addresses[name], upstream.url)):
+                    self._dispatcher.answer_at(address, name)
             if self._in_process:
                 self._take_over_process(portal, stack)
             self.reset()
@@ -169,7 +171,7 @@ class Sandbox:
         if wrong := EffectDiff(before, self.effects()).differences(effects):
             requests = [f"  {request.summary}" for request in self.requests[earlier:]]
             raise AssertionError("\n".join([*wrong, *requests]))
-        writes = [each for each in self.requests[earlier:] if each.method not in SAFE_METHODS]
+        writes = [each for each in self.requests[earlier:] if each.writes]
         observations.tell(
             observations.Counted(effects, during, [r.fault for r in writes if r.fault])
         )
@@ -185,13 +187,11 @@ class Sandbox:
             self.verify()
         self._reported.clear()
         self._running().run(self._dispatcher.reset)
-        if self._router:
-            self._router.strays.clear()
 
     @property
     def strays(self) -> list[str]:
         """The requests that were for no upstream, and were not sent."""
-        return list(self._router.strays) if self._router else []
+        return list(self._dispatcher.strays)
 
     def problems(self) -> list[str]:
         """What should fail a test whatever it asserts."""
@@ -231,15 +231,13 @@ class Sandbox:
 
     def _take_over_process(self, portal: Portal, undo: ExitStack) -> None:
         undo.enter_context(environment(self.env))
-        addresses = {address: name for name, address in self._addresses.items()}
-        addresses |= {each.url: name for name, each in self.upstreams.items() if each.url}
-        self._router = InProcessRouter(self._dispatcher, portal, addresses, self._deadline)
+        router = InProcessRouter(self._dispatcher, portal, self._deadline)
         for library in filter(find_spec, ("httpx", "httpx2")):
-            patch_httpx(import_module(library), self._router, undo)
+            patch_httpx(import_module(library), router, undo)
         if find_spec("requests"):
             from toolrig.testing.sandbox.patch_requests import patch_requests
 
-            patch_requests(self._router, undo)
+            patch_requests(router, undo)
 
     def _known(self, upstream: str) -> str:
         if upstream not in self.upstreams:

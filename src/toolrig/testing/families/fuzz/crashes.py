@@ -33,11 +33,11 @@ async def try_input(
 ) -> CallResult:
     """One call, with a timeline of its own."""
     case.timeline.clear()
-    deadline = case.run.config.deadline or HANG_SECONDS
+    deadline = case.config.deadline or HANG_SECONDS
     answer = await case.call(tool, arguments, deadline=deadline)
     error = answer.reply and answer.reply.error
-    if isinstance(error, RateLimited) and error.retry_after and case.rig.app:
-        await case.rig.clock.advance(error.retry_after)
+    wait = error.retry_after if isinstance(error, RateLimited) else None
+    if wait and await case.rig.target.let_pass(wait):
         case.timeline.clear()
         return await case.call(tool, arguments, deadline=deadline)
     return answer
