@@ -3,13 +3,16 @@
 import json
 import math
 import socket
+import sys
+import typing
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum
-from typing import Annotated, ClassVar, Generic, Literal, NotRequired, TypedDict, TypeVar
+from typing import Annotated, ClassVar, Generic, Literal, NotRequired, TypeVar
 
 import pytest
 from pydantic import BaseModel, Field
+from typing_extensions import TypedDict
 
 from toolrig import ActionError, DefinitionError, Image, InvalidInput, Read, Text, check
 from toolrig.contract.calls import Contract
@@ -48,11 +51,20 @@ class Person:
     homes: list[Address]
 
 
-def test_the_standard_typed_dict_works_at_any_depth():
+def test_a_typed_dict_works_at_any_depth():
     sent = {"homes": [{"city": "Oslo"}]}
     assert decoded(Person, sent) == Person([{"city": "Oslo"}])
     assert refusal(Address, {"city": "Oslo", "flor": 1}).suggestion == {"x.floor": 1}
     assert contract(result=Address).result.encode({"city": "A", "pin": 1}) == b'{"city":"A"}'
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="pydantic takes it from 3.12 on")
+def test_the_standard_typed_dict_is_refused_with_what_to_import():
+    class Old(typing.TypedDict):
+        city: str
+
+    with pytest.raises(DefinitionError, match=r"typing_extensions\.TypedDict"):
+        contract(Old)
 
 
 class Purge(BaseModel):

@@ -53,9 +53,9 @@ class _Fields:
 
 
 def _without_default(info: FieldInfo) -> list[object]:
-    parts = info.asdict()
-    parts["attributes"].pop("default")
-    return [Field(**parts["attributes"]), *parts["metadata"]]
+    names = inspect.signature(Field).parameters.keys() - {"default"}
+    attributes = {name: getattr(info, name) for name in names if hasattr(info, name)}
+    return [Field(**attributes), *info.metadata]
 
 
 def _default_of(info: FieldInfo) -> object:

@@ -7,7 +7,6 @@ from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
 
-from pydantic import Secret, SecretBytes, SecretStr
 from pydantic_core import (
     ErrorDetails,
     SchemaSerializer,
@@ -24,12 +23,14 @@ from toolrig.contract.errors import InvalidInput, Issue
 from toolrig.contract.limits import Limits, nests_deeper
 from toolrig.contract.pydantic_compat import (
     KEY_AS_JSON,
+    SECRETS,
     Node,
     schema_of,
     serializer_for,
     strict,
     validator_for,
     with_field_names,
+    writing_secrets,
 )
 from toolrig.contract.schemas import Schema, alternatives, children, fitting, json_schema
 
@@ -261,7 +262,7 @@ class InputCodec:
             raise invalid([Issue("", limits.too_deep)])
         if places := non_finite(text):
             raise invalid(Issue(dotted(at), "Input should be a finite number.") for at in places)
-        return self._validator.validate_json(text, strict=True, extra="forbid")
+        return self._validator.validate_json(text, strict=True)
 
     @cached_property
     def _serializer(self) -> SchemaSerializer:
@@ -300,9 +301,7 @@ def _as_sent(write_secret: Callable[[object], object], node: Node) -> Node:
         while isinstance(alias, list):  # several choices: any will do
             alias = alias[0]
         field.update(serialization_alias=alias, serialization_exclude=False)
-    masks = node.get("serialization", {}).get("function")
-    if getattr(masks, "__name__", "").startswith("_serialize_secret"):
-        node["serialization"] = core_schema.plain_serializer_function_ser_schema(write_secret)
+    node = writing_secrets(write_secret, node)
     if node["type"] in ("set", "frozenset"):  # their order differs from process to process
         node["serialization"] = core_schema.wrap_serializer_function_ser_schema(
             lambda items, serialize: sorted(serialize(items), key=repr)
@@ -311,6 +310,4 @@ def _as_sent(write_secret: Callable[[object], object], node: Node) -> Node:
 
 
 def _revealed(value: object) -> object:
-    return (
-        value.get_secret_value() if isinstance(value, Secret | SecretStr | SecretBytes) else value
-    )
+    return value.get_secret_value() if isinstance(value, SECRETS) else value

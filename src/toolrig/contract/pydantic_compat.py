@@ -5,16 +5,17 @@ written into a copy of the schema.
 """
 
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
-from functools import partial
-from typing import Any, is_typeddict
+from functools import cache, partial
+from typing import Any, TypeVar
 from uuid import UUID
 
-from pydantic import EncodedBytes, PydanticUserError, TypeAdapter
+from pydantic import VERSION, EncodedBytes, Secret, SecretBytes, SecretStr, TypeAdapter
 from pydantic_core import (
     CoreConfig,
     PydanticKnownError,
@@ -29,8 +30,17 @@ from toolrig.common.json import leaves
 
 Node = dict[str, Any]
 Adjustment = Callable[[Node], Node]
+_Compiled = TypeVar("_Compiled", SchemaValidator, SchemaSerializer)
 
-_CONFIG = CoreConfig(ser_json_bytes="base64", val_json_bytes="base64", ser_json_inf_nan="constants")
+SECRETS = (Secret, SecretStr, SecretBytes)
+_BEFORE_2_13 = tuple(map(int, VERSION.split(".")[:2])) < (2, 13)
+_COMPILING = threading.RLock()
+_CONFIG = CoreConfig(
+    ser_json_bytes="base64",
+    val_json_bytes="base64",
+    ser_json_inf_nan="constants",
+    polymorphic_serialization=False,
+)
 # pydantic writes the URL-safe alphabet, whose two letters other decoders refuse or skip.
 _STANDARD_BASE64 = core_schema.wrap_serializer_function_ser_schema(
     lambda data, serialize: serialize(data).replace("-", "+").replace("_", "/")
@@ -40,48 +50,38 @@ _NESTED = frozenset(
 )
 
 
-def schema_of(annotation: object) -> Node:
-    try:
-        return _schema_of(annotation)
-    except PydanticUserError as error:
-        if error.code != "typed-dict-version":
-            raise
-    with _standard_typed_dicts():
-        return _schema_of(annotation)
-
-
-@contextmanager
-def _standard_typed_dicts() -> Iterator[None]:
-    """pydantic refuses Python 3.11's own TypedDict, which forgets its bases.
-
-    It keeps their fields, though, and that is all that a schema needs of them.
-    """
-    from unittest.mock import patch
-
-    from pydantic._internal import _decorators, _generate_schema
-
-    get_bases = _decorators.get_bases
-    with (
-        patch.object(_generate_schema, "_SUPPORTS_TYPEDDICT", True),
-        patch.object(
-            _decorators, "get_bases", lambda it: () if is_typeddict(it) else get_bases(it)
-        ),
-    ):
-        yield
-
-
-def _schema_of(annotation: Any) -> Node:
+def schema_of(annotation: Any) -> Node:
     adapter: TypeAdapter[object] = TypeAdapter(annotation)
     adapter.rebuild(raise_errors=True)
     return dict(adapter.core_schema)
 
 
 def validator_for(schema: Node, adjust: Adjustment) -> SchemaValidator:
-    return SchemaValidator(_rewrite(schema, adjust), _CONFIG, _use_prebuilt=False)
+    return _compile(SchemaValidator, schema, adjust)
 
 
 def serializer_for(schema: Node, adjust: Adjustment) -> SchemaSerializer:
-    return SchemaSerializer(_rewrite(schema, adjust), _CONFIG, _use_prebuilt=False)
+    return _compile(SchemaSerializer, schema, adjust)
+
+
+def _compile(kind: Callable[..., _Compiled], schema: Node, adjust: Adjustment) -> _Compiled:
+    """For a complete class, pydantic would reuse what it has compiled, and skip our adjustments."""
+    if not _BEFORE_2_13:
+        return kind(_rewrite(schema, adjust), _CONFIG, _use_prebuilt=False)
+    classes: set[Any] = set()
+
+    def noting_classes(node: Node) -> Node:
+        if node["type"] in ("model", "dataclass"):
+            classes.add(node["cls"])
+        return adjust(node)
+
+    adjusted = _rewrite(schema, noting_classes)
+    with _COMPILING, ExitStack() as restore:
+        for each in classes:
+            if vars(each).get("__pydantic_complete__"):
+                restore.callback(setattr, each, "__pydantic_complete__", True)
+                each.__pydantic_complete__ = False
+        return kind(adjusted, _CONFIG)
 
 
 def with_field_names(node: Node) -> list[tuple[str, Node]]:
@@ -97,6 +97,35 @@ def admitting_null_default(node: Node) -> Node:
     if node.get("default", ...) is None and node["schema"]["type"] not in ("nullable", "any"):
         return {**node, "schema": core_schema.nullable_schema(node["schema"])}
     return node
+
+
+def writing_secrets(write: Callable[[object], object], node: Node) -> Node:
+    """Every secret is written by `write`, even one that its model has a serializer for."""
+    serializer = node.get("serialization", {})
+    if (theirs := serializer.get("function")) in _secret_serializers():
+        node["serialization"] = core_schema.plain_serializer_function_ser_schema(write)
+    elif theirs:
+
+        def unless_secret(*arguments: object) -> object:
+            value = arguments[bool(serializer.get("is_field_serializer"))]
+            return write(value) if isinstance(value, SECRETS) else theirs(*arguments)
+
+        node["serialization"] = {**serializer, "function": unless_secret}
+    return node
+
+
+@cache
+def _secret_serializers() -> list[object]:
+    """The functions that pydantic gives its secret types."""
+    nodes = (schema_of(kind) for kind in (Secret[str], SecretStr, SecretBytes))
+    return [node.get("lax_schema", node)["serialization"]["function"] for node in nodes]
+
+
+def _with_unknown_fields(behavior: str, node: Node) -> None:
+    if node["type"] in ("model-fields", "dataclass-args", "typed-dict"):
+        node["extra_behavior"] = behavior
+        for allowing in ("extras_schema", "extras_keys_schema"):
+            node.pop(allowing, None)
 
 
 def _rewrite(node: Any, adjust: Adjustment) -> Any:
@@ -145,6 +174,7 @@ _CROSS_JSON = (str, int, float, type(None), date, time, timedelta, Decimal, UUID
 
 
 def strict(node: Node) -> Node:
+    _with_unknown_fields("forbid", node)
     match node["type"]:
         case "float":
             node["allow_inf_nan"] = False
@@ -233,6 +263,7 @@ def as_returned(node: Node) -> Node:
 def as_received(node: Node) -> Node:
     """Read the names that were written. A field that is never sent is None, or its default."""
     node = admitting_null_default(_checking_dataclasses(node))
+    _with_unknown_fields("ignore", node)
     for name, field in with_field_names(node):
         field["validation_alias"] = field.get("serialization_alias", name)
         if field.get("serialization_exclude") and field["schema"]["type"] != "default":
@@ -255,6 +286,13 @@ def counting_fields(node: Node) -> Node:
             raise ValueError(f"A {node.get('model_name')} lacks {sorted(names - values.keys())}.")
         return True
 
+    if _BEFORE_2_13:  # it has no such test, so the fields take a slower way, through Python
+
+        def write(values: Any, serialize: Callable[[object], object]) -> object:
+            is_whole(values[0] if isinstance(values, tuple) else values)  # a pair has extras too
+            return serialize(values)
+
+        return {**node, "serialization": core_schema.wrap_serializer_function_ser_schema(write)}
     counter = core_schema.computed_field(
         "__dict__", core_schema.none_schema(), serialization_exclude_if=is_whole
     )
@@ -273,7 +311,10 @@ def converting_defaults(root: Node, node: Node) -> Node:
         except PydanticSerializationError:
             if value != node.get("default", value):
                 raise
-        return serialize(validator_for(field, as_returned).validate_python(value, by_name=True))
+        converted = validator_for(field, as_returned).validate_python(value, by_name=True)
+        # Not by `serialize` again, which in pydantic 2.11 repeats its first complaint.
+        serializer = serializer_for(field, counting_fields)
+        return serializer.to_python(converted, mode="json", by_alias=True, warnings="error")
 
     writer = core_schema.wrap_serializer_function_ser_schema(write, schema=node["schema"])
     return {**node, "serialization": writer}

@@ -136,7 +136,7 @@ class ResultCodec:
         return self.decode_json(to_json(value))
 
     def decode_json(self, json: bytes | str) -> Any:
-        return self._reader.validate_json(json, extra="ignore")
+        return self._reader.validate_json(json)
 
     @cached_property
     def _reader(self) -> SchemaValidator:
@@ -149,9 +149,7 @@ class ResultCodec:
 
 
 def _write(serializer: SchemaSerializer, value: object) -> bytes:
-    return serializer.to_json(
-        value, by_alias=True, warnings="error", polymorphic_serialization=False
-    )
+    return serializer.to_json(value, by_alias=True, warnings="error")
 
 
 def _bare(annotation: Any) -> Any:
