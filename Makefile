@@ -6,7 +6,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: test lint demo bench
 
 test: .venv/.installed
-	$(BIN)/pytest -n auto -rs --ignore tests/outside --requirements-gate
+	$(BIN)/pytest -n auto -rs --ignore tests/outside --toolrig-requirements-gate
 
 lint: .venv/.installed
 	$(BIN)/ruff check .

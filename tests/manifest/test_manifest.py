@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from toolrig.testing import KnownFailure, Manifest, Requirement
@@ -103,6 +105,36 @@ def test_a_prefix_selects_and_does_not_pass_the_gate(run):
     result.assert_outcomes(passed=3, deselected=3)
     assert result.ret == 1
     assert run("--requirements", "nothing").ret == pytest.ExitCode.USAGE_ERROR
+
+
+OWN_OPTION = """
+import pytest
+
+def pytest_addoption(parser):
+    parser.addoption("--requirements")
+    parser.addoption("--requirements-grid", action="store_true")
+
+@pytest.fixture(autouse=True)
+def own_option(pytestconfig):
+    assert pytestconfig.getoption("requirements") == "theirs.txt"
+"""
+
+
+@pytest.mark.parametrize("given", [["--requirements", "theirs.txt"], ["--requirements=theirs.txt"]])
+def test_a_project_keeps_its_own_options_of_the_same_names(pytester, run, given):
+    pytester.makeconftest(OWN_OPTION)
+    result = run(*given, "--requirements-grid", "--toolrig-requirements", "greet:")
+    result.assert_outcomes(passed=3, deselected=3)
+    result.stdout.no_fnmatch_line("*requirements by transport*")
+    result.stdout.fnmatch_lines(["*requirements gate*"])
+
+
+def test_every_option_has_our_prefix(pytester):
+    shown = (
+        pytester.runpytest("-p", "no:asyncio", "--help").stdout.str().partition("\ntoolrig:\n")[2]
+    )
+    options = re.findall(r"^  (--\S+)", shown.partition("\n\n")[0], re.MULTILINE)
+    assert options and all(each.startswith("--toolrig-") for each in options)
 
 
 @pytest.mark.parametrize(

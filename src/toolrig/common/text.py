@@ -1,5 +1,6 @@
 """Text for people: made safe for a terminal, and the nearest valid word for a mistake."""
 
+import heapq
 import re
 from collections.abc import Iterable
 
@@ -7,6 +8,10 @@ from collections.abc import Iterable
 UNPRINTABLE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
+# A caller chooses the word, and one full comparison can take the cube of its length.
+_LONGEST_WORD = 80
+_MOST_COMPARED = 10
+_CLOSE = 0.6
 
 
 def printable(text: str) -> str:
@@ -16,14 +21,25 @@ def printable(text: str) -> str:
 
 def nearest(word: str, choices: Iterable[str]) -> str | None:
     """The choice that `word` most likely misspells, if any is close."""
-    from rapidfuzz import fuzz, process, utils
+    from difflib import SequenceMatcher
 
-    # Of choices that differ only in case, the first wins, so the closest in case goes first.
-    ordered = sorted(choices, key=lambda choice: -fuzz.ratio(word, choice))
-    match = process.extractOne(
-        word, ordered, scorer=fuzz.ratio, processor=utils.default_process, score_cutoff=60
-    )
-    return match[0] if match else None
+    if len(word) > _LONGEST_WORD or not _plain(word):
+        return None
+    matcher = SequenceMatcher(b=_plain(word))
+
+    def against(choice: str) -> "SequenceMatcher[str]":
+        matcher.set_seq1(_plain(choice[: 2 * _LONGEST_WORD]))
+        return matcher
+
+    likely = heapq.nlargest(_MOST_COMPARED, choices, lambda each: against(each).quick_ratio())
+    ratios = {each: against(each).ratio() for each in likely}
+    best = [each for each in likely if ratios[each] == max(_CLOSE, *ratios.values())]
+    # Of choices that differ only in case, the closest in case wins.
+    return max(best, key=lambda each: sum(map(str.__eq__, each, word)), default=None)
+
+
+def _plain(word: str) -> str:
+    return re.sub(r"[\W_]", " ", word).lower().strip()
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

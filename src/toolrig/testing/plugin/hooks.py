@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 SETTING = "toolrig_manifest"
 FORMS = {"html": "a report, as one HTML file", "markdown": "a summary for a pull request"}
+_SHORT_OPTIONS = ("--requirements", "--requirements-gate", "--requirements-grid")
 _STRICT = pytest.StashKey[list["Sandbox"]]()
 
 
@@ -33,20 +34,33 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     for form, what in FORMS.items():
         group.addoption(f"--toolrig-{form}", metavar="FILE", help=f"Write {what}.")
     group.addoption(
-        "--requirements",
+        "--toolrig-requirements",
         action="append",
         default=[],
         metavar="PREFIX",
         help="Run only the tests of requirements whose id starts so.",
     )
     group.addoption(
-        "--requirements-gate",
+        "--toolrig-requirements-gate",
         action="store_true",
         help="Fail unless every requirement has a test that ran, on each of its transports.",
     )
     group.addoption(
-        "--requirements-grid", action="store_true", help="Print requirements by transport."
+        "--toolrig-requirements-grid", action="store_true", help="Print requirements by transport."
     )
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_load_initial_conftests(
+    parser: pytest.Parser, args: list[str]
+) -> Generator[None, None, None]:
+    """`--requirements` is short for ours only where the project has no option of that name."""
+    yield
+    short = [at for at, word in enumerate(args) if word.partition("=")[0] in _SHORT_OPTIONS]
+    if short:
+        unknown = parser.parse_known_and_unknown_args(args)[1]
+        for at in (at for at in short if args[at] in unknown):
+            args[at] = f"--toolrig-{args[at].removeprefix('--')}"
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -55,7 +69,7 @@ def pytest_configure(config: pytest.Config) -> None:
         from toolrig.testing.plugin.manifest_session import ManifestSession
 
         config.pluginmanager.register(ManifestSession(config, reference), ManifestSession.name)
-    elif any(config.getoption(f"requirements{each}") for each in ("", "_gate", "_grid")):
+    elif any(config.getoption(f"toolrig_requirements{each}") for each in ("", "_gate", "_grid")):
         raise pytest.UsageError(f'Name the manifest first: {SETTING} = "module:name".')
     if config.getoption("toolrig_gate"):
         from toolrig.testing.plugin.gate_session import GateSession

@@ -154,7 +154,7 @@ _FLAGS = {
     "deselect": "--deselect",
     "lf": "--lf",
     "stepwise": "--stepwise",
-    "requirements": "--requirements",
+    "toolrig_requirements": "--toolrig-requirements",
 }
 
 

@@ -25,7 +25,7 @@ class ManifestSession:
             raise pytest.UsageError(f"toolrig_manifest: {reference} is not a Manifest.")
         self.manifest, self.coverage = manifest, Coverage(manifest)
         self._config, self._gaps = config, list[str]()
-        self._prefixes = tuple(config.getoption("requirements"))
+        self._prefixes = tuple(config.getoption("toolrig_requirements"))
         for prefix in self._prefixes:
             if not any(id.startswith(prefix) for id in manifest.requirements):
                 raise pytest.UsageError(f"No requirement's id starts with {prefix!r}.")
@@ -73,18 +73,20 @@ class ManifestSession:
                 self.coverage.record(id, transport, cell)
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if self._config.getoption("requirements_gate") and not hasattr(self._config, "workerinput"):
+        if self._config.getoption("toolrig_requirements_gate") and not hasattr(
+            self._config, "workerinput"
+        ):
             self._gaps = list(self.coverage.gaps())
             if self._gaps and session.exitstatus == pytest.ExitCode.OK:
                 session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         requirements = self.manifest.requirements.values()
-        if self._config.getoption("requirements_grid"):
+        if self._config.getoption("toolrig_requirements_grid"):
             terminalreporter.section("requirements by transport")
             shown = [each for each in requirements if not self._prefixes or self._is_selected(each)]
             terminalreporter.line("\n".join(self.coverage.grid(shown)))
-        if self._config.getoption("requirements_gate"):
+        if self._config.getoption("toolrig_requirements_gate"):
             terminalreporter.section("requirements gate")
             met = f"All {len(requirements)} requirements have tests that ran."
             terminalreporter.line("\n".join(self._gaps) or met, red=bool(self._gaps))

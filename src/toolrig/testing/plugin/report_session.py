@@ -107,7 +107,7 @@ class ReportSession:
             found[name] += results
         manifest: Any = self._config.pluginmanager.get_plugin(ManifestSession.name)
         coverage = manifest.coverage if manifest else None
-        if coverage and self._config.getoption("requirements_gate"):
+        if coverage and self._config.getoption("toolrig_requirements_gate"):
             found[_TESTS] += _requirements_gate(list(coverage.gaps()))
         if session.exitstatus and not any(map(any_failed, found.values())):
             ending = f"pytest ended with exit code {session.exitstatus:d}. Its output says why."
