@@ -2,7 +2,8 @@
 
 import json
 import math
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -11,22 +12,50 @@ from pydantic_core import PydanticSerializationError, from_json, to_json, to_jso
 
 Path = tuple[str | int, ...]
 
+#: What JSON Schema calls each type of value.
+TYPE_NAMES: dict[type, str] = {
+    str: "string",
+    int: "integer",
+    float: "number",
+    bool: "boolean",
+    type(None): "null",
+    list: "array",
+    dict: "object",
+}
 
-def dotted(path: Iterable[str | int]) -> str:
-    """As `lines[0].sku`."""
-    steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
-    return "".join(steps).removeprefix(".")
+
+def dotted(path: Iterable[str | int], *, quoted: bool = False) -> str:
+    """As `lines[0].sku`. With `quoted`, a name that is no plain word is quoted, as in TOML."""
+
+    def spelt(step: str | int) -> str:
+        if isinstance(step, int):
+            return f"[{step}]"
+        return (
+            f".{json.dumps(step)}" if quoted and not re.fullmatch(r"[\w-]+", step) else f".{step}"
+        )
+
+    return "".join(map(spelt, path)).removeprefix(".")
 
 
-def leaves(value: object, path: Path = ()) -> Iterator[tuple[Path, object]]:
+def parts(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """The value and every value within it, parents first."""
+    yield path, value
+    if isinstance(value, dict | list):
+        for step, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from parts(inner, (*path, step))
+
+
+def leaves(value: object) -> Iterator[tuple[Path, object]]:
+    return (each for each in parts(value) if not isinstance(each[1], dict | list))
+
+
+def each_text(value: Any, change: Callable[[str], str]) -> Any:
+    """A copy with every text changed, names included."""
     if isinstance(value, dict):
-        for name, member in value.items():
-            yield from leaves(member, (*path, name))
-    elif isinstance(value, list):
-        for index, item in enumerate(value):
-            yield from leaves(item, (*path, index))
-    else:
-        yield path, value
+        return {change(name): each_text(each, change) for name, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [each_text(each, change) for each in value]
+    return change(value) if isinstance(value, str) else value
 
 
 def non_finite(json: bytes) -> list[Path]:

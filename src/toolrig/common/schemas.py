@@ -1,6 +1,6 @@
 """Finding one's way in a JSON Schema, which may be any JSON at all."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
@@ -27,6 +27,8 @@ class Node(NamedTuple):
     place: str
     #: The keyword that it stands under.
     under: str
+    #: The names that lead to it, if `properties` alone do.
+    names: tuple[str, ...] | None = None
 
     @property
     def label(self) -> str:
@@ -56,7 +58,7 @@ def within(place: str, name: str) -> str:
 
 def nodes_of(root: object) -> list[Node]:
     """Every subschema, parents first. A property that is named like a keyword is not one."""
-    nodes = [Node(root, "", "")] if isinstance(root, dict) else []
+    nodes = [Node(root, "", "", ())] if isinstance(root, dict) else []
     for node in nodes:
         if not _HOLDS_SCHEMAS.isdisjoint(node.schema):
             nodes.extend(_children(node))
@@ -73,7 +75,10 @@ def _children(parent: Node) -> Iterator[Node]:
             members = [("*", each) for each in (value if isinstance(value, list) else [value])]
         for name, schema in members:
             if isinstance(schema, dict):
-                yield Node(schema, _place(parent.place, keyword, name), keyword)
+                names = None
+                if keyword == "properties" and parent.names is not None:
+                    names = (*parent.names, name)
+                yield Node(schema, _place(parent.place, keyword, name), keyword, names)
 
 
 def _place(parent: str, keyword: str, name: str) -> str:
@@ -104,3 +109,23 @@ def references(nodes: list[Node]) -> Iterator[tuple[Node, str]]:
     for node in nodes:
         if isinstance(reference := node.schema.get("$ref"), str):
             yield node, reference
+
+
+def alternatives(
+    schemas: Iterable[object],
+    root: object,
+    unions: tuple[str, ...] = UNIONS,
+    followed: tuple[object, ...] = (),
+) -> Iterator[JsonObject]:
+    """The plain schemas that these stand for, with references followed and unions spread."""
+    for schema in schemas:
+        if not isinstance(schema, dict):
+            continue
+        if "$ref" in schema:
+            if (reference := str(schema["$ref"])) not in followed:
+                target = pointed_at(root, reference)
+                yield from alternatives([target], root, unions, (*followed, reference))
+        elif union := next(filter(None, map(schema.get, unions)), None):
+            yield from alternatives(union, root, unions, followed)
+        else:
+            yield schema

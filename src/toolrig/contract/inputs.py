@@ -16,7 +16,8 @@ from pydantic_core import (
     to_json,
 )
 
-from toolrig.common.json import Path, dotted, non_finite
+from toolrig.common.json import TYPE_NAMES, Path, dotted, non_finite
+from toolrig.common.schemas import alternatives
 from toolrig.common.text import nearest
 from toolrig.contract.definitions import KEY_ARGUMENT, read_docstring
 from toolrig.contract.errors import InvalidInput, Issue
@@ -32,7 +33,7 @@ from toolrig.contract.pydantic_compat import (
     with_field_names,
     writing_secrets,
 )
-from toolrig.contract.schemas import Schema, alternatives, children, fitting, json_schema
+from toolrig.contract.schemas import Schema, children, fitting, json_schema
 
 MOST_ISSUES = 100
 _TOLD_IN_MESSAGE = 5
@@ -140,15 +141,6 @@ def _missing_tag(detail: ErrorDetails, options: list[Schema]) -> str:
 
 
 _EXACT_IN_A_FLOAT = 2**53
-_JSON_TYPES = {
-    str: "string",
-    bool: "boolean",
-    int: "integer",
-    float: "number",
-    type(None): "null",
-    list: "array",
-    dict: "object",
-}
 
 
 def repair(value: object, schemas: list[Schema], root: Schema) -> object:
@@ -188,7 +180,7 @@ def _allows(json_type: str, schemas: list[Schema], root: Schema) -> bool:
         if "type" in option:
             types = option["type"] if isinstance(option["type"], list) else [option["type"]]
         elif "enum" in option:
-            types = [_JSON_TYPES[type(each)] for each in option["enum"]]
+            types = [TYPE_NAMES[type(each)] for each in option["enum"]]
         else:
             return True
         if json_type in types:

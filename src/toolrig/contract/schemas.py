@@ -1,12 +1,12 @@
 """JSON Schemas: making them from types, and finding one's way in them."""
 
-from collections.abc import Iterator
 from typing import Any, Literal
 
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_json
 
 from toolrig.common.json import non_finite
+from toolrig.common.schemas import alternatives, pointed_at
 from toolrig.contract.pydantic_compat import admitting_null_default
 
 Schema = dict[str, Any]
@@ -59,24 +59,8 @@ def json_schema(core_schema: Any, mode: Literal["validation", "serialization"]) 
     """A 2020-12 schema whose root is never a `$ref`."""
     schema = _Generator().generate(core_schema, mode)
     if "$ref" in schema:
-        schema = {**_target(schema.pop("$ref"), schema), **schema}
+        schema = {**pointed_at(schema, schema.pop("$ref")), **schema}
     return schema
-
-
-def _target(reference: str, root: Schema) -> Schema:
-    target: Schema = root.get("$defs", {}).get(reference.rpartition("/")[2], {})
-    return target
-
-
-def alternatives(schemas: list[Schema], root: Schema) -> Iterator[Schema]:
-    """The plain schemas that these stand for, with references followed and unions spread."""
-    for schema in schemas:
-        if "$ref" in schema:
-            yield from alternatives([_target(schema["$ref"], root)], root)
-        elif union := schema.get("anyOf") or schema.get("oneOf"):
-            yield from alternatives(union, root)
-        else:
-            yield schema
 
 
 def children(options: list[Schema], step: str | int) -> list[Schema]:

@@ -71,13 +71,14 @@ class RpcServer:
         """The answer to one parsed message, or to a batch, whose calls run side by side."""
         if not isinstance(value, list):
             return await self._answer_one(value, origin)
-        if not 0 < len(value) <= self.limits.in_flight:
-            message = f"A batch is 1 to {self.limits.in_flight} messages."
-            return RpcResponse(RpcError(INVALID_REQUEST, message).response(None))
+        try:
+            jsonrpc.check_batch(value, self.limits)
+        except RpcError as refused:
+            return RpcResponse(refused.response(None))
         answers = await asyncio.gather(*(self._answer_one(each, origin) for each in value))
-        bodies, error = [each.body for each in answers if each.body], answers[0].error
+        error = answers[0].error
         return RpcResponse(
-            b"[%b]" % b",".join(bodies) if bodies else b"",
+            jsonrpc.batch(each.body for each in answers),
             [outcome for each in answers for outcome in each.awaiting],
             error if all(each.error == error for each in answers) else None,
             any(each.presented for each in answers),
@@ -101,11 +102,7 @@ class RpcServer:
 
     def _request(self, value: Any, origin: Origin) -> Request:
         """Any `params` are passed on: the pipeline judges them, once it knows the caller."""
-        if not isinstance(value, dict) or value.get("jsonrpc") != "2.0":
-            raise RpcError(INVALID_REQUEST, 'A message is an object with "jsonrpc": "2.0".')
-        method, params = value.get("method"), value.get("params")
-        if not isinstance(method, str):
-            raise RpcError(INVALID_REQUEST, "A request needs a method, as text.")
+        method, params = jsonrpc.method_of(value), value.get("params")
         if not _is_id(value.get("id")):
             raise RpcError(INVALID_REQUEST, "An id is text, a number or null.")
         if not _MEMBERS.issuperset(value):  # or a misplaced key or token would be ignored

@@ -13,6 +13,7 @@ from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 from pydantic import JsonValue
 
+from toolrig.common.json import each_text
 from toolrig.common.text import printable
 from toolrig.testing.results import Event, Result
 
@@ -147,13 +148,8 @@ class Secrets:
         return printable(shortened(self.redact(text), LONGEST_TEXT))
 
     def clean_json(self, value: JsonValue) -> JsonValue:
-        if isinstance(value, str):
-            return self.clean(value)
-        if isinstance(value, dict):
-            return self.clean_fields(value)
-        if isinstance(value, list | tuple):
-            return [self.clean_json(each) for each in value]
-        return value
+        cleaned: JsonValue = each_text(value, self.clean)
+        return cleaned
 
     def clean_fields(self, fields: Mapping[str, JsonValue]) -> dict[str, JsonValue]:
         return {self.clean(name): self.clean_json(value) for name, value in fields.items()}

@@ -1,6 +1,7 @@
 """JSON-RPC 2.0: reading requests, and writing responses around JSON that is already encoded."""
 
 from codecs import BOM_UTF8
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -64,13 +65,18 @@ def is_response(value: object) -> bool:
     )
 
 
-def read_message(value: object) -> Message:
+def method_of(value: object) -> str:
     """Raises RpcError for what is neither a request nor a notification."""
     if not isinstance(value, dict) or value.get("jsonrpc") != "2.0":
         raise RpcError(INVALID_REQUEST, 'A message is an object with "jsonrpc": "2.0".')
-    id, method, params = id_of(value), value.get("method"), value.get("params")
-    if not isinstance(method, str):
+    if not isinstance(method := value.get("method"), str):
         raise RpcError(INVALID_REQUEST, "A request needs a method, as text.")
+    return method
+
+
+def read_message(value: Any) -> Message:
+    """A request or notification as MCP narrows them: no null id, and params by name."""
+    method, id, params = method_of(value), id_of(value), value.get("params")
     if id is None and "id" in value:
         raise RpcError(INVALID_REQUEST, "An id is text or an integer.")
     if params is not None and not isinstance(params, dict):
@@ -81,6 +87,17 @@ def read_message(value: object) -> Message:
 def response(id: Id, *result: bytes) -> bytes:
     """A successful response, whose result is these pieces joined."""
     return b"".join((b'{"jsonrpc":"2.0","id":', to_json(id), b',"result":', *result, b"}"))
+
+
+def check_batch(values: list[object], limits: Limits) -> None:
+    if not 0 < len(values) <= limits.in_flight:
+        raise RpcError(INVALID_REQUEST, f"A batch is 1 to {limits.in_flight} messages.")
+
+
+def batch(responses: Iterable[bytes]) -> bytes:
+    """Notifications have no response, and a batch of them has none either."""
+    joined = b",".join(filter(None, responses))
+    return joined and b"[%b]" % joined
 
 
 def request(method: str, params: object = None, id: Id | None = None) -> bytes:

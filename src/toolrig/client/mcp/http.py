@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -11,6 +10,7 @@ from toolrig.client.http import HttpServer, Stream, bearer, head_of
 from toolrig.client.mcp.exchange import McpExchange, RawRequest, cancellation
 from toolrig.client.replies import Response
 from toolrig.common.json import NOT_JSON, JsonObject, dump_json, load_json, object_at
+from toolrig.common.schemas import nodes_of
 from toolrig.wire.jsonrpc import id_of, is_response
 from toolrig.wire.mcp import encode_header
 from toolrig.wire.sse import EventReader
@@ -134,8 +134,6 @@ def _holds_an_answer(part: bytes) -> bool:
 
 _MARK = "x-mcp-header"
 _HEADER_NAME = re.compile(r"[!#$%&'*+\-.^_`|~0-9A-Za-z]+")
-_HOLDS_DATA = ("default", "const", "enum", "examples")
-_HOLDS_NAMED_SCHEMAS = ("$defs", "definitions", "patternProperties", "dependentSchemas")
 
 Path = tuple[str, ...]
 
@@ -145,13 +143,15 @@ def mirrored_paths(schema: JsonObject) -> dict[str, Path]:
     paths: dict[str, Path] = {}
     if _MARK.encode() not in dump_json(schema):  # Far quicker than the walk, and the usual case.
         return paths
-    for marked, path in _marked(schema, ()):
-        name = marked[_MARK]
+    for node in nodes_of(schema):
+        if _MARK not in node.schema:
+            continue
+        name, path = node.schema[_MARK], node.names
         if not isinstance(name, str) or not _HEADER_NAME.fullmatch(name):
             raise ValueError(f"{_MARK} {name!r} is not a header's name")
         if not path:
             raise ValueError(f"{_MARK} {name!r} is not reached through `properties` alone")
-        kind = marked.get("type")
+        kind = node.schema.get("type")
         kinds = [each for each in kind if each != "null"] if isinstance(kind, list) else [kind]
         if not all(each in ("string", "integer", "boolean") for each in kinds):
             raise ValueError(f"{_MARK} {name!r} is not on a string, an integer or a boolean")
@@ -172,22 +172,3 @@ def mirrored_headers(paths: dict[str, Path], arguments: object) -> dict[str, str
         elif isinstance(value, str | int | float):
             headers[header] = encode_header(str(value))
     return headers
-
-
-def _marked(schema: object, path: Path | None) -> Iterator[tuple[JsonObject, Path | None]]:
-    """Every marked schema. Its path is None once it leaves the chain of `properties`."""
-    if isinstance(schema, list):
-        for each in schema:
-            yield from _marked(each, None)
-    if not isinstance(schema, dict):
-        return
-    for keyword, value in schema.items():
-        if keyword == _MARK:
-            yield schema, path
-        elif keyword == "properties":
-            for name, each in object_at(schema, keyword).items():
-                yield from _marked(each, None if path is None else (*path, name))
-        elif keyword in _HOLDS_NAMED_SCHEMAS:
-            yield from _marked(list(object_at(schema, keyword).values()), None)
-        elif isinstance(value, dict | list) and keyword not in _HOLDS_DATA:
-            yield from _marked(value, None)

@@ -68,9 +68,11 @@ class McpServer:
             return McpResponse(failure.response(jsonrpc.id_of(value)), error.http_status, error)
 
     async def _answer_batch(self, values: list[object], peer: Peer) -> McpResponse | None:
-        most = self.running.app.limits.in_flight
-        if len(values) > most or any(isinstance(each, list) for each in values):
-            error = RpcError(jsonrpc.INVALID_REQUEST, f"A batch is at most {most} messages.")
+        try:
+            jsonrpc.check_batch(values, self.running.app.limits)
+            if any(isinstance(each, list) for each in values):
+                raise RpcError(jsonrpc.INVALID_REQUEST, "A batch holds no other batch.")
+        except RpcError as error:
             return McpResponse(error.response(None), 400)
         answered = await asyncio.gather(*(self.answer(each, peer) for each in values))
         answers = [each for each in answered if each]
@@ -78,7 +80,7 @@ class McpServer:
             return None
         # One credential covers them all, so if it was refused for all, HTTP can say so.
         first = answers[0] if all(each.status == 401 for each in answers) else McpResponse(b"")
-        body = b"[%b]" % b",".join(each.body for each in answers)
+        body = jsonrpc.batch(each.body for each in answers)
         awaiting = tuple(outcome for each in answers for outcome in each.awaiting)
         return McpResponse(body, first.status, first.refusal, awaiting)
 

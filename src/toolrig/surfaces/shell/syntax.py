@@ -11,8 +11,9 @@ from typing import Any
 import click
 from pydantic_core import from_json, to_json
 
+from toolrig.common.schemas import alternatives
 from toolrig.common.text import did_you_mean, printable
-from toolrig.contract.schemas import Schema, alternatives, children
+from toolrig.contract.schemas import Schema, children
 from toolrig.surfaces.shell.backends import Listed
 
 _METAVARS = {"string": "TEXT", "integer": "INTEGER", "number": "NUMBER", "boolean": "BOOLEAN"}

@@ -1,14 +1,14 @@
 """Input schemas as providers accept them. Calls are still judged by the action's own."""
 
 import re
-from collections.abc import Iterator
 from copy import deepcopy
 from typing import Any
 
 from pydantic_core import to_json
 
+from toolrig.common.schemas import alternatives, nodes_of
 from toolrig.contract.definitions import DefinitionError
-from toolrig.contract.schemas import Schema, alternatives
+from toolrig.contract.schemas import Schema
 
 # What OpenAI, Anthropic and Gemini all take as a parameter's name.
 _PORTABLE_NAME = re.compile(r"[a-zA-Z_][a-zA-Z0-9_]{0,63}")
@@ -39,9 +39,9 @@ def portable(schema: Schema) -> Schema:
     }
     if "required" in schema:
         schema["required"] = [names.get(name, name) for name in schema["required"]]
-    for node in _nodes(schema):
-        if node.get("type") == "array":
-            node.setdefault("items", {})
+    for node in nodes_of(schema):
+        if node.is_a("array"):
+            node.schema.setdefault("items", {})
     return schema
 
 
@@ -49,7 +49,7 @@ def for_openai_strict(schema: Schema) -> Schema | None:
     """None where strict mode would leave a model no way to say what the action takes."""
     transformer = _transformers().openai.OpenAIJsonSchemaTransformer
     schema = portable(schema)
-    nodes = list(_nodes(schema))
+    nodes = [node.schema for node in nodes_of(schema)]
     if not all(map(_can_be_strict, nodes)):
         return None
     for node in nodes:
@@ -90,20 +90,6 @@ def _omissible(member: Schema, root: Schema) -> Schema:
 
 def _describe(node: Schema, note: str) -> None:
     node["description"] = f"{node.get('description', '')} ({note})".lstrip()
-
-
-def _nodes(node: object) -> Iterator[Schema]:
-    """A schema, and every schema within it."""
-    if not isinstance(node, dict):
-        return
-    yield node
-    within = [node.get("items"), node.get("additionalProperties")]
-    for keyword in ("properties", "patternProperties", "$defs"):
-        within += node.get(keyword, {}).values()
-    for keyword in ("anyOf", "oneOf", "allOf", "prefixItems"):
-        within += node.get(keyword, ())
-    for child in within:
-        yield from _nodes(child)
 
 
 def _transformers() -> Any:

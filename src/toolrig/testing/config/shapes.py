@@ -6,18 +6,10 @@ from dataclasses import dataclass
 
 from pydantic import JsonValue
 
+from toolrig.common.json import TYPE_NAMES
 from toolrig.common.text import did_you_mean
 
-_TYPES: dict[type, str] = {
-    str: "string",
-    int: "integer",
-    float: "number",
-    bool: "boolean",
-    type(None): "null",
-    list: "array",
-    dict: "object",
-}
-_WORDS = [*_TYPES.values(), "any"]
+_WORDS = [*TYPE_NAMES.values(), "any"]
 
 
 @dataclass(frozen=True)
@@ -55,7 +47,7 @@ def checked_shape(shape: JsonValue) -> JsonValue:
 
 def differences(shape: JsonValue, value: JsonValue, path: str = "$") -> Iterator[Difference]:
     """Fields that the shape does not name may come and go."""
-    kind = _TYPES[type(value)]
+    kind = TYPE_NAMES[type(value)]
     if isinstance(shape, dict) and isinstance(value, dict):
         for key, inner in shape.items():
             name = key.removesuffix("?")
@@ -72,7 +64,7 @@ def differences(shape: JsonValue, value: JsonValue, path: str = "$") -> Iterator
         for position, item in enumerate(value if shape else ()):
             yield from differences(shape[0], item, f"{path}[{position}]")
     elif isinstance(shape, dict | list):
-        yield Difference(path, f"should be {_TYPES[type(shape)]}, but is {kind}")
+        yield Difference(path, f"should be {TYPE_NAMES[type(shape)]}, but is {kind}")
     elif isinstance(shape, str):
         fits = {"any", kind, "number" if kind == "integer" else kind}
         if fits.isdisjoint(_choices(shape)) and not (

@@ -1,6 +1,5 @@
 """The base of every table in toolrig.toml, and pointing at a place in the file."""
 
-import json
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Annotated
 from pydantic import BaseModel, BeforeValidator, ConfigDict, JsonValue, StringConstraints
 from pydantic_core import to_jsonable_python
 
+from toolrig.common.json import dotted
 from toolrig.testing.results import CannotRun
 
 #: Where something is in the file, as in `("tools", "send_quote", "allow", 0)`.
@@ -54,7 +54,9 @@ class Source:
     def _describe(self, place: Place, message: str) -> str:
         line = self._line_of(place)
         where = f"{self.file}:{line}" if line else str(self.file)
-        return f"{where}: {dotted(place)}: {message}" if place else f"{where}: {message}"
+        return (
+            f"{where}: {dotted(place, quoted=True)}: {message}" if place else f"{where}: {message}"
+        )
 
     def _line_of(self, place: Place) -> int | None:
         """tomllib keeps no positions, so look for each key after the one before it."""
@@ -74,12 +76,3 @@ class Source:
                 if found:
                     position = found[0].end(1)
         return None if position is None else code.count("\n", 0, position) + 1
-
-
-def dotted(place: Place) -> str:
-    def step(key: str | int) -> str:
-        if isinstance(key, int):
-            return f"[{key}]"
-        return f".{key}" if re.fullmatch(r"[\w-]+", key) else f".{json.dumps(key)}"
-
-    return "".join(map(step, place)).removeprefix(".")

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Container, Iterator
 from dataclasses import dataclass
 
+from toolrig.common.json import dotted
 from toolrig.contract.calls import Contract
-from toolrig.testing.config.source import dotted
 from toolrig.testing.config.waivers import Rule
 from toolrig.testing.coverage.evidence import RECONCILED, RETRIED, SETTLED_REPLY, SETTLED_UPSTREAM
 from toolrig.testing.engine.run import Run
@@ -56,7 +56,7 @@ async def _roles_held(run: Run) -> set[str]:
 
 
 def _table(tool: ToolUnderTest) -> str:
-    return f"[{dotted(('tools', tool.name))}]"
+    return f"[{dotted(('tools', tool.name), quoted=True)}]"
 
 
 def _obstacle(run: Run, tool: ToolUnderTest) -> str | None:
@@ -163,7 +163,7 @@ def interpretation(tool: str, error_class: str, met_by: tuple[str, ...]) -> Dema
 
 
 def _contract(upstream: str) -> Iterator[Demand]:
-    table = f"[[{dotted(('upstreams', upstream, 'contract'))}]]"
+    table = f"[[{dotted(('upstreams', upstream, 'contract'), quoted=True)}]]"
     fix = f"Add a {table} for each: a request, and the status that it must get."
     for kind, label in ("success", "a success"), ("error", "an error answer"):
         complaint = "No passing contract case holds the fake to"

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import JsonValue
 
 from toolrig.common.json import as_text, unpacked
-from toolrig.common.schemas import pointed_at
+from toolrig.common.schemas import alternatives
 
 #: Field names. A list adds no step, so its order is free.
 Field = tuple[str, ...]
@@ -98,13 +98,8 @@ def is_empty(result: object) -> bool:
 
 
 def may_be_empty(result: Schema, *, envelopes: bool) -> bool:
-    def forms(schema: Any, seen: frozenset[str] = frozenset()) -> list[Schema]:
-        """Each branch of a union, past any reference."""
-        if not isinstance(schema, dict) or schema.get("$ref") in seen:
-            return []
-        if "$ref" in schema:
-            return forms(pointed_at(result, schema["$ref"]), seen | {schema["$ref"]})
-        return [form for each in schema.get("anyOf", ()) for form in forms(each, seen)] or [schema]
+    def forms(schema: Any) -> Iterator[Schema]:
+        return alternatives([schema], result, ("anyOf",))
 
     def is_list(schema: Any) -> bool:
         return any("array" in _types(each) and not each.get("minItems") for each in forms(schema))

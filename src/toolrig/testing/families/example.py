@@ -7,7 +7,7 @@ from functools import partial
 
 from pydantic import JsonValue
 
-from toolrig.common.json import as_text
+from toolrig.common.json import as_text, leaves
 from toolrig.testing.config.tables import FailingExample
 from toolrig.testing.effects import CHANGED
 from toolrig.testing.engine.case import MCP, CallResult, MeasuredCall
@@ -142,14 +142,13 @@ def _risky(run: Run, answer: CallResult) -> Verdict | None:
     return None
 
 
-def _hazards(value: JsonValue, path: str) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _hazards(inner, f"{path}.{key}")
-    elif isinstance(value, int) and abs(value) > LARGEST_SAFE_INTEGER:
-        yield f"{path} is {value}, an integer above 2^53, which JavaScript hosts round"
-    elif isinstance(value, str) and DATETIME_WITH_NO_ZONE.fullmatch(value):
-        yield f"{path} is {as_text(value)}, a datetime with no zone, which strict hosts refuse"
+def _hazards(result: JsonValue, name: str) -> Iterator[str]:
+    for steps, value in leaves(result):
+        path = ".".join(map(str, (name, *steps)))
+        if isinstance(value, int) and abs(value) > LARGEST_SAFE_INTEGER:
+            yield f"{path} is {value}, an integer above 2^53, which JavaScript hosts round"
+        elif isinstance(value, str) and DATETIME_WITH_NO_ZONE.fullmatch(value):
+            yield f"{path} is {as_text(value)}, a datetime with no zone, which strict hosts refuse"
 
 
 async def _fails(run: Run, tool: ToolUnderTest, example: FailingExample, via: str) -> Verdict:

@@ -8,12 +8,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from toolrig.common.json import JsonObject, as_text, object_at
+from toolrig.common.json import TYPE_NAMES, JsonObject, as_text, object_at
 from toolrig.common.schemas import UNIONS, pointed_at, required_names, within
 from toolrig.testing.inspection.rules import Mild
 
 JSON_TYPES = ("object", "array", "string", "number", "boolean", "null")
-_TYPE_OF = {dict: "object", list: "array", str: "string", bool: "boolean", type(None): "null"}
 _NUMBERS = ("number", "integer")
 #: For each type: keywords that narrow it, and when a value of theirs is no tighter than before.
 _LIMITS: dict[str, dict[str, Any]] = {
@@ -154,7 +153,7 @@ def _branches(schema: object, root: JsonObject, depth: int = 0) -> Iterator[Json
         return
     values = [rest["const"]] if "const" in rest else rest.get("enum")
     if isinstance(values, list):
-        yield from ({"type": _type_of(value), "const": value} for value in values)
+        yield from ({"type": TYPE_NAMES[type(value)], "const": value} for value in values)
     else:
         kinds = rest.get("type", list(JSON_TYPES))
         yield from (
@@ -171,10 +170,6 @@ def _joined(parent: JsonObject, part: object) -> object:
         "properties": object_at(parent, "properties") | object_at(part, "properties"),
         "required": required_names(parent) + required_names(part),
     }
-
-
-def _type_of(value: object) -> str:
-    return _TYPE_OF.get(type(value), "integer" if isinstance(value, int) else "number")
 
 
 def _takes_type(outer: str, inner: str) -> bool:

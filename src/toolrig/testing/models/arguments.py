@@ -8,13 +8,13 @@ from typing import Any
 from pydantic import JsonValue
 
 from toolrig.client import Tool
-from toolrig.common.json import as_text, dotted
+from toolrig.common.json import as_text, dotted, each_text
 from toolrig.contract.calls import Call, Contract
 from toolrig.contract.definitions import KEY_ARGUMENT
 from toolrig.contract.errors import InvalidInput, Issue
 from toolrig.contract.inputs import invalid, repair
 from toolrig.testing.config.cases import ToolLike
-from toolrig.testing.models.model import Json, composed, each_text
+from toolrig.testing.models.model import Json, composed
 
 
 class Decoder:

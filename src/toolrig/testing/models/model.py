@@ -104,14 +104,6 @@ def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def each_text(value: Any, change: Callable[[str], str]) -> Any:
-    if isinstance(value, dict):
-        return {change(name): each_text(each, change) for name, each in value.items()}
-    if isinstance(value, list):
-        return [each_text(each, change) for each in value]
-    return change(value) if isinstance(value, str) else value
-
-
 def composed(text: str) -> str:
     """An accent may be part of its letter or follow it. Both read alike, so both count alike."""
     return unicodedata.normalize("NFC", text)

@@ -16,9 +16,9 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 from pydantic import BaseModel, JsonValue, ValidationError
 
 from toolrig.client import Tool
+from toolrig.common.json import dotted, each_text
 from toolrig.common.text import unknown
 from toolrig.testing.config import Config
-from toolrig.testing.config.source import dotted
 from toolrig.testing.models.model import (
     Message,
     Model,
@@ -28,7 +28,6 @@ from toolrig.testing.models.model import (
     ToolResult,
     Turn,
     digest,
-    each_text,
 )
 from toolrig.testing.results import CannotRun
 from toolrig.testing.secrets import Secrets
@@ -191,7 +190,7 @@ def _read(file: Path) -> Contents:
         first = error.errors()[0]
         if first["loc"] == ("version",) and isinstance(first["input"], int):
             raise CannotRun(f"{file} is from a newer toolrig. Upgrade this one.") from None
-        why = f"{dotted(first['loc'])}: {first['msg']}".removeprefix(": ")
+        why = f"{dotted(first['loc'], quoted=True)}: {first['msg']}".removeprefix(": ")
     except (OSError, ValueError) as error:
         why = str(error)
     raise CannotRun(f"{file} cannot be read as a recording ({why}). Restore or remove it.")

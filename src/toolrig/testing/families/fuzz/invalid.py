@@ -9,7 +9,7 @@ from typing import Any
 import jsonschema_rs
 from pydantic import JsonValue
 
-from toolrig.common.json import Path, as_text, dotted
+from toolrig.common.json import Path, as_text, dotted, parts
 from toolrig.common.schemas import nodes_of, required_names
 from toolrig.testing.engine.case import Case
 from toolrig.testing.engine.run import Run
@@ -87,11 +87,11 @@ def _mistakes(
             yield "misspelt", f"{typo} for {place}", _with(without, (*path[:-1], typo), value)
 
 
-def _places(value: JsonValue, path: Path = ()) -> Iterator[tuple[Path, JsonValue]]:
-    if isinstance(value, dict | list):
-        for step, inner in value.items() if isinstance(value, dict) else enumerate(value[:2]):
-            yield (*path, step), inner
-            yield from _places(inner, (*path, step))
+def _places(example: Json) -> Iterator[tuple[Path, JsonValue]]:
+    """Two items of each list are enough."""
+    for path, value in parts(example):
+        if path and all(isinstance(step, str) or step < 2 for step in path):
+            yield path, value
 
 
 def _with(example: Json, path: Path, value: JsonValue) -> Json:
