@@ -5,7 +5,8 @@ from collections.abc import Callable
 from io import BytesIO
 from typing import Any
 
-from toolrig.client import ConnectionLost, Reply, Response, Tool, Transport
+from toolrig.client import Reply, Response, Tool
+from toolrig.client.in_process import AppTransport, deliver, lose, reply_of
 from toolrig.client.process import Listener, ServerProcess
 from toolrig.client.transport import Invocation, Question, Sender
 from toolrig.common.json import dump_json, load_json
@@ -62,17 +63,17 @@ class MemoryProcess(ServerProcess):
         self._end()
 
 
-class CommandLineTransport(Transport):
+class CommandLineTransport(AppTransport):
     """A Reply's `body` is stdout, or after an error, stderr."""
 
     asks_for_approval = True
 
     def __init__(self, build: RunningApp[Any]) -> None:
-        self._build, self._backend = build, Local(build)
+        super().__init__(build)
+        self._backend = Local(build)
 
-    async def attempt(self, invocation: Invocation) -> Reply:
-        action = self._build.app.actions.get(invocation.name)
-        invocation.settle_key(takes_key=action is not None and action.journaled)
+    async def _call(self, running: RunningApp[Any], invocation: Invocation) -> Reply:
+        action = running.app.actions.get(invocation.name)
         args, rest = _as_flags(
             invocation.arguments, flags_for(action.input_schema if action else {})
         )
@@ -101,14 +102,7 @@ class CommandLineTransport(Transport):
 
     async def tools(self, sender: Sender) -> list[Tool]:
         return [
-            Tool(
-                {
-                    "name": each.name,
-                    "description": each.description,
-                    "inputSchema": load_json(dump_json(each.schema())),
-                    "annotations": {"readOnlyHint": not each.writes},
-                }
-            )
+            _tool(each.name, each.description, load_json(dump_json(each.schema())), each.writes)
             for each in await self._backend.listing(sender.token)
         ]
 
@@ -118,8 +112,7 @@ class _Watched(ActionCommand):
 
     def report(self, outcome: Outcome) -> int:
         if self.loses_reply:
-            outcome.lost()
-            raise ConnectionLost("The reply was lost on its way.")
+            lose(outcome)
         self.replayed = outcome.replayed
         return super().report(outcome)
 
@@ -145,15 +138,14 @@ def _words(flag: Flag, value: object) -> list[str]:
     return [f"{flag.spellings[0]}={text}" for text in texts] if is_exact else []
 
 
-class ToolkitTransport(Transport):
+class ToolkitTransport(AppTransport):
     """A Reply's `body` is the messages that a model would be sent."""
 
     def __init__(self, build: RunningApp[Any]) -> None:
-        self._build, self._kit = build, AsyncToolkit(build)
+        super().__init__(build)
+        self._kit, self._actions = AsyncToolkit(build), build.app.actions
 
-    async def attempt(self, invocation: Invocation) -> Reply:
-        action = self._build.app.actions.get(invocation.name)
-        invocation.settle_key(takes_key=action is not None and action.journaled)
+    async def _call(self, running: RunningApp[Any], invocation: Invocation) -> Reply:
         arguments = dump_json(invocation.arguments).decode()
         call = ProviderCall("openai-responses", invocation.sent_key, invocation.name, arguments)
         answer = None
@@ -161,28 +153,14 @@ class ToolkitTransport(Transport):
             answer = ApprovalRequired(state=invocation.approval), not invocation.declined
         kit = self._kit_of(invocation.sender)
         result = await kit.prepare(call, progress=invocation.on_progress, answer=answer)
-        if invocation.lose_reply and result.approval is None:
-            result.outcome.lost()
-            raise ConnectionLost("The reply was lost on its way.")
-        result.outcome.sent()
-        reply = Reply(Response(dump_json(result.messages)), replayed=result.replayed)
-        if result.ok:
-            reply.value = reply.structured = result.value
-        else:
-            sent = load_json(result.outcome.json)
-            reply.error = error_from_json(sent, invocation.declared_errors)
-        return reply
+        deliver(invocation, result.outcome)
+        return reply_of(invocation, result.outcome, dump_json(result.messages))
 
     async def tools(self, sender: Sender) -> list[Tool]:
-        actions = self._build.app.actions
+        actions = self._actions
         return [
-            Tool(
-                {
-                    "name": each["name"],
-                    "description": each["description"],
-                    "inputSchema": each["parameters"],
-                    "annotations": {"readOnlyHint": not actions[each["name"]].writes},
-                }
+            _tool(
+                each["name"], each["description"], each["parameters"], actions[each["name"]].writes
             )
             for each in await self._kit_of(sender).definitions("openai-responses")
         ]
@@ -192,3 +170,10 @@ class ToolkitTransport(Transport):
         if isinstance(sender.credential, Caller):
             return self._kit.for_run("", caller=sender.credential)
         return self._kit.for_run("", token=sender.credential)
+
+
+def _tool(name: str, description: str, schema: Any, writes: bool) -> Tool:
+    hints: Any = {"readOnlyHint": not writes}
+    return Tool(
+        {"name": name, "description": description, "inputSchema": schema, "annotations": hints}
+    )
