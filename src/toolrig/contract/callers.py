@@ -1,5 +1,6 @@
 """Who is calling, and the `allow` rules on who may see and call an action."""
 
+import copy
 import inspect
 import logging
 from collections.abc import Callable, Iterable, Mapping
@@ -7,16 +8,22 @@ from dataclasses import dataclass
 from typing import Any
 
 from toolrig.contract.definitions import DefinitionError
+from toolrig.contract.tenants import tenant_id, tenants_in_claims, tenants_on
 
 
 @dataclass(frozen=True, init=False)
 class Caller:
-    """What a verifier makes of a credential. A signed-out caller is false, with an empty id."""
+    """What a verifier makes of a credential. A signed-out caller is false, with an empty id.
+
+    Unless given, `tenant` comes from the usual claims, or else from `request.state.tenant`.
+    """
 
     id: str
     roles: frozenset[str]
     scopes: frozenset[str]
     claims: Mapping[str, Any]
+    #: Empty if there is none.
+    tenant: str
 
     def __init__(
         self,
@@ -24,14 +31,44 @@ class Caller:
         roles: Iterable[str] = (),
         scopes: Iterable[str] = (),
         claims: Mapping[str, Any] | None = None,
+        tenant: object = None,
     ) -> None:
         if not isinstance(id, str):
             raise TypeError(f"A caller's id is text, not {type(id).__name__}.")
         if isinstance(roles, str) or isinstance(scopes, str):
             raise TypeError("Give roles and scopes as lists, such as roles=['sales'].")
+        if tenant is None:
+            tenants = tenants_in_claims(claims) if claims else ()
+        elif named := tenant_id(tenant):
+            tenants = (named,)
+        elif tenant == "":
+            tenants = ()
+        else:
+            raise TypeError(f"A tenant is text or has an `id`, unlike a {type(tenant).__name__}.")
         vars(self).update(
             id=id, roles=frozenset(roles), scopes=frozenset(scopes), claims=claims or {}
         )
+        self._belong_to(tenants)
+
+    @property
+    def identity(self) -> tuple[str, ...]:
+        """Whom keys, guards, rate limits and approvals belong to: the id, then every tenant that
+        was named, such as a directory and a workspace in it."""
+        identity: tuple[str, ...] = vars(self)["_identity"]
+        return identity
+
+    def within(self, state: Mapping[str, Any]) -> "Caller":
+        """This caller, in any tenant that a request's state names."""
+        known = self.identity[1:]
+        more = [text for each in tenants_on(state).values() if (text := str(each)) not in known]
+        if not more:
+            return self
+        placed = copy.copy(self)
+        placed._belong_to((*known, *more))
+        return placed
+
+    def _belong_to(self, tenants: tuple[str, ...]) -> None:
+        vars(self).update(tenant=tenants[0] if tenants else "", _identity=(self.id, *tenants))
 
     def __bool__(self) -> bool:
         return bool(self.id)

@@ -27,7 +27,7 @@ async def limit_rate(call: RunningCall) -> None:
 
 
 async def _count(call: RunningCall, what: str, limit: RateLimit) -> None:
-    bucket = (call.running.app.name, call.action.name, what, call.context.caller.id)
+    bucket = (call.running.app.name, call.action.name, what, *call.context.caller.identity)
     wait = await call.running.counter.take(bucket, limit)
     if wait is not None:
         seconds = max(1, math.ceil(wait))
@@ -77,7 +77,7 @@ async def obtain_approval(call: RunningCall) -> None:
         subject = [
             call.running.app.name,
             action.name,
-            call.context.caller.id,
+            *call.context.caller.identity,
             call.key,
             call.fingerprint,
             call.record_ids,

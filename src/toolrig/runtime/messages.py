@@ -33,6 +33,10 @@ class Request:
     credential: Credential = None
     #: A write's key, where it does not come as the `idempotency_key` argument.
     key: str | None = None
+    #: Whether a model made the key up, and so may reuse it or replace it carelessly.
+    model_key: bool = False
+    #: The client's address, which may be empty. None where the call crossed no network.
+    address: str | None = None
     #: The state of an earlier ApprovalRequired, which the person accepted unless `declined`.
     approval: str | None = None
     declined: bool = False

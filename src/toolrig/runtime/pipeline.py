@@ -1,5 +1,6 @@
 """The pipeline. Every call, from every surface, goes through `RunningApp.call` in this order."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from toolrig.contract.callers import ANONYMOUS, Caller
@@ -41,6 +42,8 @@ class RunningApp(Resources[Services]):
         with CallTelemetry(self.app, request) as telemetry:
             try:
                 caller = await authenticate(self, request.credential)
+                if request.state:
+                    caller = caller.within(request.state)
                 action = find_action(self, request, caller)
                 check_scopes(action, caller)
                 with self.admission:
@@ -55,10 +58,12 @@ class RunningApp(Resources[Services]):
             telemetry.ended(caller, outcome)
         return outcome
 
-    async def authenticate(self, credential: Credential) -> Caller:
+    async def authenticate(
+        self, credential: Credential, state: Mapping[str, Any] | None = None
+    ) -> Caller:
         """For what a surface answers outside a call. Raises only ActionErrors."""
         try:
-            return await authenticate(self, credential)
+            return (await authenticate(self, credential)).within(state or {})
         except BaseException as raised:
             if must_propagate(raised):
                 raise

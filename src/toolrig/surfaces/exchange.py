@@ -81,6 +81,10 @@ class HttpExchange:
         return self.scope.get("state") or {}
 
     @property
+    def address(self) -> str:
+        return str((self.scope.get("client") or [""])[0])
+
+    @property
     def trace(self) -> Mapping[str, object] | None:
         if b"traceparent" not in self.headers:
             return None

@@ -81,6 +81,7 @@ class CallEndpoint:
             arguments,
             credential=self._auth.credential(headers) if self._auth else None,
             key=key_in(headers),
+            address=exchange.address,
             state=exchange.state,
             trace=exchange.trace,
             exposed=self._exposed,
@@ -266,7 +267,7 @@ class OpenApiEndpoint:
         credential = auth.credential(exchange.headers) if auth else None
         try:
             actions = self._running.listing(
-                await self._running.authenticate(credential), self._exposed
+                await self._running.authenticate(credential, exchange.state), self._exposed
             )
         except ActionError as error:
             headers = challenge_headers(auth, exchange, error, presented=credential is not None)

@@ -42,6 +42,7 @@ class Origin:
     credential: str | None
     state: Mapping[str, Any]
     trace: Mapping[str, object] | None
+    address: str
     #: Only for a POST of one message.
     key: str | None = None
 
@@ -65,7 +66,7 @@ class RpcServer:
 
     def origin_of(self, exchange: HttpExchange) -> Origin:
         credential = self.auth.credential(exchange.headers) if self.auth else None
-        return Origin(credential, exchange.state, exchange.trace)
+        return Origin(credential, exchange.state, exchange.trace, exchange.address)
 
     async def answer(self, value: object, origin: Origin) -> RpcResponse:
         """The answer to one parsed message, or to a batch, whose calls run side by side."""
@@ -113,6 +114,7 @@ class RpcServer:
             {} if params is None or params == [] else params,
             credential=origin.credential,
             key=origin.key,
+            address=origin.address,
             state=origin.state,
             trace=origin.trace,
             exposed=self._exposed,
@@ -124,7 +126,7 @@ class RpcServer:
 
     async def _list(self, request: Request) -> Outcome:
         try:
-            caller = await self._running.authenticate(request.credential)
+            caller = await self._running.authenticate(request.credential, request.state)
             return Outcome(to_json(list(map(entry, self._running.listing(caller, self._exposed)))))
         except ActionError as error:
             return refusal(error)

@@ -22,6 +22,8 @@ WRAPPED = "toolrig/wrapped"
 #: In a result's `_meta`: this is an earlier write's outcome, and REPLAY_NOTE ends the content.
 REPLAYED = "toolrig/replayed"
 REPLAY_NOTE = "This is the outcome of an earlier call with the same key. Nothing new was done."
+#: In a request's `_meta`: a program chose the write's key, and no model.
+PROGRAM_KEY = "toolrig/programKey"
 
 #: For each method, the parameter that the `Mcp-Name` header repeats.
 NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}

@@ -93,7 +93,8 @@ class _Actions(Provider):
     async def _shown(self, names: frozenset[str]) -> list[Tool]:
         running = self.hosted.running
         try:
-            caller = await running.authenticate(self.request("", None).credential)
+            request = self.request("", None)
+            caller = await running.authenticate(request.credential, request.state)
             return [self._tools[action.name] for action in running.listing(caller, names)]
         except Unauthenticated:
             return []
@@ -108,6 +109,7 @@ class _Actions(Provider):
             request.credential = _token_of_process()
             return request
         request.state, request.trace = http.scope.get("state", {}), http.headers
+        request.address = http.client.host if http.client else ""
         if self.caller_of and (verified := get_access_token()):
             request.credential = self.caller_of(verified)
         elif auth := self.hosted.app.auth:

@@ -33,6 +33,7 @@ class McpEndpoint:
         peer = Peer(
             self._auth.credential(exchange.headers) if self._auth else None,
             headers=exchange.headers,
+            address=exchange.address,
             revision=exchange.header(b"mcp-protocol-version") or mcp.OLDEST,
             state=exchange.state,
             trace=exchange.trace,

@@ -30,6 +30,7 @@ class Peer:
     capabilities: Mapping[str, Any] = field(default_factory=dict)
     state: Mapping[str, Any] = field(default_factory=dict)
     trace: Mapping[str, object] | None = None
+    address: str | None = None
 
 
 def revision_of(message: Message, meta: Mapping[str, Any], peer: Peer) -> str:

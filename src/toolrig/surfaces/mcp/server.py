@@ -89,7 +89,7 @@ class McpServer:
         method, modern = message.method, revision == mcp.MODERN
         # On stdio a host gets to connect, and then to show why the listing was refused.
         if method == "tools/list" or peer.headers is not None:
-            caller = await self.running.authenticate(peer.credential)
+            caller = await self.running.authenticate(peer.credential, peer.state)
             actions = self.running.listing(caller, self._exposed)
         if method == "tools/list":
             if message.params.get("cursor") is not None:
@@ -162,6 +162,8 @@ class McpServer:
             name,
             _object(params, "arguments"),
             credential=peer.credential,
+            model_key=not meta.get(mcp.PROGRAM_KEY),
+            address=peer.address,
             state=peer.state,
             trace=meta if "traceparent" in meta else peer.trace,
             exposed=self._exposed,
