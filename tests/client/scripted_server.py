@@ -25,6 +25,17 @@ def call(id, name, arguments, meta):
     elif name == "spawn":
         child = subprocess.Popen([sys.executable, "-c", "import signal; signal.pause()"])
         answer(id, child.pid)
+    elif name == "detach":
+        # One is orphaned at once, as a daemon is. The other inherits no variable.
+        pause = [sys.executable, "-S", "-c", "import signal; signal.pause()"]
+        daemon = subprocess.check_output(
+            ["sh", "-c", '"$@" >/dev/null & echo $!', "sh", *pause], start_new_session=True
+        )
+        answer(id, [int(daemon), subprocess.Popen(pause, env={}, start_new_session=True).pid])
+    elif name == "latin":
+        result = {"content": [{"type": "text", "text": "café"}]}
+        line = json.dumps({"jsonrpc": "2.0", "id": id, "result": result}, ensure_ascii=False)
+        os.write(1, line.encode("latin-1") + b"\n")
     elif name == "noise":
         print('ready\n{"level": "info"}\n' + "x" * 50_000)
         answer(id, "through")

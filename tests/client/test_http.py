@@ -97,6 +97,16 @@ async def test_the_value_is_what_the_tool_returned(result, value):
         assert await client.call("tool") == value
 
 
+@pytest.mark.parametrize("as_events", [False, True])
+async def test_an_answer_that_is_not_utf8_is_named_at_once(as_events):
+    body = b'{"id": 3, "result": {"content": [{"type": "text", "text": "caf\xe9"}]}}'
+    answer = (
+        events(b"data: %b\n\n" % body, then_hang=True) if as_events else PlainTextResponse(body)
+    )
+    async with in_memory(Scripted(call=lambda _: answer), deadline=10) as client:
+        assert "not UTF-8" in (await client.attempt("tool")).error.message
+
+
 async def test_pages_are_followed_but_not_forever():
     def page(params):
         at = int(params.get("cursor", 0))

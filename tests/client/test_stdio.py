@@ -125,6 +125,23 @@ async def test_no_process_or_child_is_left_behind(last_call, monkeypatch):
         await client.call("echo")
 
 
+async def test_children_that_left_the_process_group_are_ended_and_no_other_servers(monkeypatch):
+    monkeypatch.setattr(command, "_GRACE_SECONDS", 0.1)
+    async with AsyncClient(scripted()) as other:
+        async with AsyncClient(scripted()) as client:
+            ours, theirs = await client.call("detach"), await other.call("detach")
+            assert all(map(is_running, ours))
+        await wait_until(lambda: not any(map(is_running, ours)))
+        assert all(map(is_running, theirs))
+
+
+async def test_an_answer_that_is_not_utf8_is_named_at_once(client):
+    error = (await client.attempt("latin")).error
+    assert isinstance(error, UnreadableAnswer)
+    assert "not UTF-8" in error.message
+    assert r"caf\xe9" in error.message
+
+
 async def test_each_caller_has_a_process_and_none_inherits_a_token(monkeypatch):
     monkeypatch.setenv("API_KEY", "ambient")
     monkeypatch.setenv("INHERITED", "yes")
@@ -192,7 +209,7 @@ async def test_an_older_server_may_ping_and_ask(approve, action):
 
 
 async def test_one_call_does_not_approve_for_another():
-    async with AsyncClient(scripted("refuses")) as client:
+    async with AsyncClient(scripted("refuses"), approve=False) as client:
         await client.connect()
         willing = asyncio.create_task(client.call("hang", approve=True))
         while "tools/call" not in (await client.call("seen"))[:-1]:

@@ -177,3 +177,10 @@ def test_it_leaves_no_process_behind(tmp_path, verb, ending):
         assert alive.read(100).startswith(b"up")
         assert select.select([alive], [], [], 10)[0]
         assert alive.read(100) == b""
+
+
+def test_an_object_is_checked_where_there_is_no_sighup():
+    as_on_windows = "import signal; del signal.SIGHUP; from toolrig.cli.main import main; main()"
+    command = [sys.executable, "-c", as_on_windows, "check", "tests.rig.shop:app"]
+    ran = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert ran.returncode == 0, ran.stdout + ran.stderr

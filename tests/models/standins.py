@@ -23,6 +23,8 @@ class Says:
 
     text: str = ""
     calls: list = field(default_factory=list)
+    #: Whether it stops at its limit on length.
+    cut: bool = False
 
 
 @dataclass
@@ -50,7 +52,7 @@ def _openai_chat(says):
         for at, (name, sent) in enumerate(says.calls)
     ]
     message = {"role": "assistant", "content": says.text or None, "tool_calls": tool_calls or None}
-    reason = "tool_calls" if tool_calls else "stop"
+    reason = "length" if says.cut else "tool_calls" if tool_calls else "stop"
     return {
         "id": "chat",
         "object": "chat.completion",
@@ -78,7 +80,8 @@ def _openai_responses(says):
         "object": "response",
         "created_at": 1,
         "model": "stand-in",
-        "status": "completed",
+        "status": "incomplete" if says.cut else "completed",
+        "incomplete_details": {"reason": "max_output_tokens"} if says.cut else None,
         "output": output,
         "parallel_tool_calls": True,
         "tool_choice": "auto",
@@ -105,7 +108,7 @@ def _anthropic(says):
         "role": "assistant",
         "model": "stand-in",
         "content": content,
-        "stop_reason": "tool_use" if says.calls else "end_turn",
+        "stop_reason": "max_tokens" if says.cut else "tool_use" if says.calls else "end_turn",
         "usage": {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS},
     }
 
@@ -113,7 +116,10 @@ def _anthropic(says):
 def _gemini(says):
     parts = [{"text": says.text}] if says.text else []
     parts += [{"functionCall": {"name": name, "args": sent}} for name, sent in says.calls]
-    candidate = {"content": {"role": "model", "parts": parts}, "finishReason": "STOP"}
+    candidate = {
+        "content": {"role": "model", "parts": parts},
+        "finishReason": "MAX_TOKENS" if says.cut else "STOP",
+    }
     if any(isinstance(sent, str) for _, sent in says.calls):  # Gemini sends none of such a call
         candidate = {"finishReason": "MALFORMED_FUNCTION_CALL"}
     return {

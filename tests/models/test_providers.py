@@ -54,6 +54,21 @@ def test_no_call(provider, model):
     assert report.confusion == {"stock": {"(no tool)": 1}, "(no tool)": {"(no tool)": 1}}
 
 
+@pytest.mark.parametrize("text", ["First I will look up the", ""])
+def test_a_reply_cut_at_its_length_limit_is_not_a_choice(provider, model, text, tmp_path):
+    cases, file = [CASE, SelectionCase(question="Hello.", expect=None)], tmp_path / "answers.json"
+    live = ask(provider, model, Says(text, cut=True), cases=cases, recording=file)
+    for report in (live, select(TOOLS, cases, runs=1, recording=file)):
+        assert report.confusion == {"stock": {"(cut)": 1}, "(no tool)": {"(cut)": 1}}
+        assert all("raise max_tokens" in each.evidence[1] for each in report.results)
+
+
+def test_a_conversation_ends_where_a_reply_is_cut(provider, rig):
+    provider.script = [Says("The stock is", cut=True)]
+    talk = converse(rig(App("empty")).client(), "How many A1?", model=OPENAI)
+    assert (talk.ending, talk.text) == ("cut", "")
+
+
 def test_parallel_calls(provider, model):
     both = Says(calls=[("stock", {"sku": "A1"}), ("reorder", {"sku": "A1"})])
     report = ask(provider, model, both)

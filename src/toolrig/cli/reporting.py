@@ -40,7 +40,7 @@ def ended_as_by_ctrl_c() -> Iterator[None]:
     """On SIGTERM or SIGHUP, Python would skip the clean-up that ends the servers."""
     with ExitStack() as undo:
         if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGTERM, signal.SIGHUP):
+            for number in {signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)}:  # Windows
                 if signal.getsignal(number) == signal.SIG_DFL:  # nohup ignores one on purpose.
                     undo.callback(signal.signal, number, signal.signal(number, _interrupt))
         yield

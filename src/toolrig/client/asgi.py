@@ -92,6 +92,7 @@ class AsgiServer(HttpServer):
         hang_up_at: Callable[[bytes], bool] | None = None,
     ) -> Stream:
         connection = _AsgiRequest(body, hang_up_at)
+        connection.only_listens = method == "GET" and ("accept", "text/event-stream") in headers
         scope = self.scope(method, url, headers, len(body))
         task = asyncio.create_task(connection.serve(self.app, scope))
         self._running[task] = connection
@@ -105,8 +106,8 @@ class AsgiServer(HttpServer):
 
     async def idle(self) -> None:
         """Wait until the app has finished every request, even those whose client has left."""
-        while self._running:
-            await asyncio.wait(self._running)
+        while running := [task for task, each in self._running.items() if not each.only_listens]:
+            await asyncio.wait(running)
 
     async def aclose(self) -> None:
         for connection in self._running.values():
@@ -155,6 +156,8 @@ class _AsgiRequest:
 
     def __init__(self, body: bytes, hang_up_at: Callable[[bytes], bool] | None) -> None:
         self.status = 0
+        #: Whether it is a stream that stays open for whatever the app may say.
+        self.only_listens = False
         self.header_lines: HeaderLines = []
         self._request: bytes | None = body
         self._hang_up_at = hang_up_at

@@ -283,7 +283,8 @@ class AsyncClient:
         caller = who.get("caller")
         given = {**(self._defaults.get("headers") or {}), **(options.get("headers") or {})}
         headers = {name.lower(): value for name, value in given.items()}
-        return Sender(who.get("token") if caller is None else caller, headers)
+        can_ask = options.get("approve", self._defaults.get("approve")) is not None
+        return Sender(who.get("token") if caller is None else caller, headers, can_ask)
 
     def _deadline(self, options: RequestOptions, what: str) -> Deadline:
         given = (options.get("deadline"), self._defaults.get("deadline"), DEADLINE)

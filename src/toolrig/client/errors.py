@@ -128,6 +128,11 @@ def refusal(
         return unreadable(why, response)
     if response.status not in (None, 200):
         return unreadable(f"The server answered HTTP {response.status}.", response)
+    try:
+        response.body.decode()
+    except UnicodeDecodeError as error:
+        place = response.body[max(error.start - 20, 0) : error.end]
+        return unreadable(f"The answer is not UTF-8, as JSON must be: see {place!r}.", response)
     return unreadable("The answer holds no result or error for this request.", response)
 
 

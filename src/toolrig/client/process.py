@@ -169,11 +169,14 @@ class ChildProcess(ServerProcess, asyncio.SubprocessProtocol):
         return self._stdin.get_write_buffer_size()
 
     async def start(self) -> None:
+        from toolrig.client.descendants import Descendants
+
+        self._descendants = Descendants()
         try:
             await asyncio.get_running_loop().subprocess_exec(
                 lambda: self,
                 *(os.fspath(word) for word in self._command.argv),
-                env=self._command.environment(self._token),
+                env={**self._command.environment(self._token), self._descendants.mark: "1"},
                 cwd=self._command.cwd,
                 start_new_session=True,
             )
@@ -186,6 +189,7 @@ class ChildProcess(ServerProcess, asyncio.SubprocessProtocol):
 
     async def aclose(self) -> None:
         try:
+            self._descendants.look()
             if not self.has_ended and await self.close_stdin(_GRACE_SECONDS) is None:
                 _signal_group(self.pid, signal.SIGTERM)
                 await asyncio.wait([self._ended], timeout=_GRACE_SECONDS)
@@ -197,7 +201,7 @@ class ChildProcess(ServerProcess, asyncio.SubprocessProtocol):
         self._stdin = cast(asyncio.WriteTransport, self._transport.get_pipe_transport(0))
         self.pid = self._transport.get_pid()
         # A finalizer runs once at most, and at exit at the latest.
-        self._kill_group = weakref.finalize(self, _signal_group, self.pid, signal.SIGKILL)
+        self._kill_all = weakref.finalize(self, _kill_all, self.pid, self._descendants.kill)
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         (self._received if fd == 1 else self._received_stderr)(data)
@@ -221,11 +225,16 @@ class ChildProcess(ServerProcess, asyncio.SubprocessProtocol):
         self._stdin.close()
 
     def _kill(self) -> None:
-        self._kill_group()
+        self._kill_all()
 
     def _soon(self, action: Callable[[], object]) -> None:
         timer = asyncio.get_running_loop().call_later(_GRACE_SECONDS / 2, action)
         self._ended.add_done_callback(lambda _: timer.cancel())
+
+
+def _kill_all(pid: int, kill_descendants: Callable[[], None]) -> None:
+    kill_descendants()
+    _signal_group(pid, signal.SIGKILL)
 
 
 def _signal_group(pid: int, number: int) -> None:

@@ -63,6 +63,8 @@ class Sender:
 
     credential: str | Caller | None = field(default=None, repr=False)
     headers: Mapping[str, str | None] = field(default_factory=dict, repr=False)
+    #: Whether somebody is there to answer a server's question.
+    can_ask: bool = False
 
     @property
     def token(self) -> str | None:

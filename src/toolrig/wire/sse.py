@@ -7,6 +7,11 @@ class EventReader:
     """Gives the data of each `message` event. An event that never ends is never given."""
 
     def __init__(self) -> None:
+        #: The id of the last whole event that had one, from which a broken stream resumes.
+        self.last_id = b""
+        #: How long the server asks a client to wait before that.
+        self.retry_seconds: float | None = None
+        self._id = b""
         self._unended = bytearray()
         self._data: list[bytes] = []
         self._type = b""
@@ -32,11 +37,16 @@ class EventReader:
             line, self._first_line = line.removeprefix(BOM_UTF8), False
         if not line:
             data = b"\n".join(self._data) if self._type in (b"", b"message") else None
-            self._data, self._type = [], b""
+            self._data, self._type, self.last_id = [], b"", self._id
             return data
         field, _, value = line.partition(b":")
+        value = value.removeprefix(b" ")
         if field == b"data":
-            self._data.append(value.removeprefix(b" "))
+            self._data.append(value)
         elif field == b"event":
-            self._type = value.removeprefix(b" ")
+            self._type = value
+        elif field == b"id" and b"\0" not in value:
+            self._id = value
+        elif field == b"retry" and value.isdigit():
+            self.retry_seconds = float(value) / 1000
         return None

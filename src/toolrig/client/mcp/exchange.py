@@ -1,12 +1,12 @@
 """One message to a server, and what comes back for it."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from toolrig.client.replies import Response
-from toolrig.common.json import JsonObject, dump_json, load_json, object_at
-from toolrig.wire.jsonrpc import METHOD_NOT_FOUND, Id, id_of
+from toolrig.common.json import NOT_JSON, JsonObject, dump_json, load_json, object_at
+from toolrig.wire.jsonrpc import METHOD_NOT_FOUND, Id, id_of, is_response
 
 _NOTIFICATIONS_KEPT = 1000
 
@@ -50,6 +50,10 @@ class McpExchange:
         body = self.request.body
         return isinstance(body, dict) and body.get("method") == "tools/call"
 
+    def agrees_with(self, others: Iterable["McpExchange"]) -> bool:
+        """A question that does not say which call it is for is put only where all would agree."""
+        return all(each.approver == self.approver for each in others)
+
     def hear(self, notification: JsonObject, response: Response) -> None:
         if len(response.notifications) < _NOTIFICATIONS_KEPT:
             response.notifications.append(notification)
@@ -64,6 +68,12 @@ class McpExchange:
             result = await self.on_elicitation(request)
             return {"jsonrpc": "2.0", "id": request["id"], "result": result}
         return stock_answer(request)
+
+
+def misencoded_answer(data: bytes) -> JsonObject | None:
+    """Of bytes that are not JSON: the answer that they would be, were they UTF-8."""
+    message = NOT_JSON if data.isascii() else load_json(data.decode(errors="replace"))
+    return message if is_response(message) else None
 
 
 def is_form(request: object) -> bool:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
 
@@ -50,6 +51,8 @@ class Session:
         self._ids = count(1)
         self._session_id: str | None = None
         self._agreed_with: object = None
+        #: Whether `initialize` says that we answer questions. A server may test for that first.
+        self._claims_to_ask = False
         self._agreeing = asyncio.Lock()
 
     async def ready(self, sender: Sender) -> None:
@@ -63,13 +66,18 @@ class Session:
                     raise
 
     async def connect(self, sender: Sender) -> ServerInfo:
-        if self._agreed_with is await self.channel.open() and self.info:
+        claimed_enough = self._claims_to_ask or not sender.can_ask
+        if self._agreed_with is await self.channel.open() and self.info and claimed_enough:
             return self.info
         async with self._agreeing:
             if self.info is None or self._agreed_with is not await self.channel.open():
                 self.forget()
                 self.info = await self._agree(sender)
                 self.revision, self._agreed_with = self.info.revision, await self.channel.open()
+            elif sender.can_ask and not self._claims_to_ask and self.revision != mcp.MODERN:
+                with suppress(HandshakeRefused):  # On stdio, some take only one `initialize`.
+                    self.info = await self._initialize(sender, self.revision)
+            self._claims_to_ask |= sender.can_ask
             return self.info
 
     def forget(self) -> None:
@@ -179,7 +187,8 @@ class Session:
         return await self._initialize(sender, common)
 
     async def _initialize(self, sender: Sender, revision: str) -> ServerInfo:
-        params = {"protocolVersion": revision, "capabilities": _CAN_ASK, "clientInfo": _CLIENT}
+        claims = _CAN_ASK if sender.can_ask or self._claims_to_ask else {}
+        params = {"protocolVersion": revision, "capabilities": claims, "clientInfo": _CLIENT}
         request = self.frame("initialize", params, sender, revision=revision)
         response = await self.channel.send(McpExchange(request, cancellable=False))
         if response.result is None:

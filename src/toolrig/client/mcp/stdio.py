@@ -9,10 +9,16 @@ from functools import partial
 
 from toolrig.client.errors import ConnectionLost
 from toolrig.client.http import REPLY_LIMIT
-from toolrig.client.mcp.exchange import McpExchange, cancellation, is_form, stock_answer
+from toolrig.client.mcp.exchange import (
+    McpExchange,
+    cancellation,
+    is_form,
+    misencoded_answer,
+    stock_answer,
+)
 from toolrig.client.process import ChildProcess, Command, Listener, ServerProcess
 from toolrig.client.replies import Response
-from toolrig.common.json import JsonObject, dump_json, load_json, object_at
+from toolrig.common.json import NOT_JSON, JsonObject, dump_json, load_json, object_at
 from toolrig.wire.jsonrpc import id_of, is_response
 from toolrig.wire.lines import TooLong
 
@@ -128,6 +134,8 @@ class StdioChannel:
         message = load_json(line) if line.lstrip().startswith((b"{", b"[")) else None
         if isinstance(message, list) and message and all(map(is_response, message)):
             self._finish(self._first_raw(), line, None)
+        elif message is NOT_JSON and id_of(answer := misencoded_answer(line)) in self._pending:
+            self._finish(id_of(answer), line, None)
         elif not isinstance(message, dict) or not ("jsonrpc" in message or self._claims(message)):
             self._process.note_stray(line)
         elif "method" not in message:
@@ -156,10 +164,8 @@ class StdioChannel:
     def _read_request(self, request: JsonObject) -> None:
         assert self._process
         calls = [each for each in self._pending.values() if each.exchange.calls_a_tool]
-        # The request does not say which call it is for, so ask only where they would all agree.
-        agreed = all(each.exchange.approver == calls[0].exchange.approver for each in calls)
-        can_ask = calls and agreed and calls[0].events.qsize() < _QUESTIONS_WAITING
-        if is_form(request) and can_ask:
+        agreed = calls and calls[0].exchange.agrees_with(each.exchange for each in calls)
+        if is_form(request) and agreed and calls[0].events.qsize() < _QUESTIONS_WAITING:
             calls[0].events.put_nowait(request)
         elif self._process.unread_bytes < self._limit:
             self._process.write(dump_json(stock_answer(request)))

@@ -11,7 +11,8 @@ from toolrig.client.errors import ConnectionLost, refusal, unreadable
 from toolrig.client.http import REPLY_LIMIT, HttpServer
 from toolrig.client.mcp.calls import call_tool, read_reply
 from toolrig.client.mcp.exchange import Channel, McpExchange, RawRequest
-from toolrig.client.mcp.http import HttpChannel, Path, mirrored_headers, mirrored_paths
+from toolrig.client.mcp.http import HttpChannel
+from toolrig.client.mcp.mirroring import Path, mirrored_headers, mirrored_paths
 from toolrig.client.mcp.session import REVISIONS, HandshakeRefused, Session
 from toolrig.client.mcp.stdio import Spawn, StdioChannel
 from toolrig.client.replies import Reply, Response, Tool

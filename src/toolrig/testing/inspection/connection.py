@@ -298,6 +298,7 @@ class Server:
             token=credential.token,
             headers={**credential.plain_headers, **credential.headers},
             deadline=self.timeout,
+            approve=False,  # Some servers list a tool only to a client that can answer questions.
         ) as client:
             yield ServerConnection(client, stdio, self.timeout)
 

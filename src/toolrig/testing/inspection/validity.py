@@ -7,7 +7,7 @@ from urllib.parse import urldefrag, urljoin, urlsplit
 
 import jsonschema_rs
 
-from toolrig.client.mcp.http import mirrored_paths
+from toolrig.client.mcp.mirroring import mirrored_paths
 from toolrig.common.json import JsonObject, as_text, dotted
 from toolrig.common.schemas import MISSING, Node, pointed_at, references
 from toolrig.testing.inspection.catalogue import ListedTool

@@ -15,6 +15,7 @@ from toolrig.testing.models.arguments import Decoder
 from toolrig.testing.models.case_setup import CaseSetup
 from toolrig.testing.models.loop import Conversation
 from toolrig.testing.models.model import (
+    CUT_OFF,
     Json,
     Model,
     NotRecorded,
@@ -232,6 +233,8 @@ def _error_in_question(case: ModelScenario, conversation: Conversation) -> ToolR
 def _termination(conversation: Conversation) -> list[str]:
     if conversation.ending == "answered":
         return []
+    if conversation.ending == "cut":
+        return [CUT_OFF]
     if conversation.ending == "empty":
         return ["it ends with an empty reply"]
     return [f"it is cut off at the limit on {conversation.ending}"]

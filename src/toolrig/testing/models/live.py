@@ -69,7 +69,8 @@ def turn_of(response: theirs.ModelResponse, seconds: float) -> Turn:
     if not calls and (response.provider_details or {}).get("finish_reason") == _MALFORMED:
         calls = (ToolCall("unnamed_call", _MALFORMED),)
         return Turn("", calls, response.usage.total_tokens, seconds)
-    return Turn(response.text or "", calls, response.usage.total_tokens, seconds, response)
+    cut = response.finish_reason == "length"
+    return Turn(response.text or "", calls, response.usage.total_tokens, seconds, response, cut)
 
 
 def _call(part: theirs.ToolCallPart) -> ToolCall:

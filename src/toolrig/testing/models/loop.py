@@ -11,7 +11,7 @@ from toolrig.testing.config.cases import LoopLimits
 from toolrig.testing.models.model import Json, Model, Prompt, ToolCall, ToolResult, Turn
 from toolrig.testing.results import Event
 
-Ending = Literal["answered", "empty", "steps", "seconds", "tokens"]
+Ending = Literal["answered", "empty", "cut", "steps", "seconds", "tokens"]
 Execute = Callable[[ToolCall, Json], Awaitable[ToolResult]]
 
 NO_ANSWER = "no_answer"
@@ -22,7 +22,8 @@ class Conversation:
     question: str
     #: The model's turns, each followed by the results of its calls.
     transcript: tuple[Turn | ToolResult, ...]
-    #: With a final text, with an empty reply, or at the limit of that name.
+    #: With a final text, with an empty reply, with one cut at its length limit, or
+    #: at the limit of that name.
     ending: Ending
     #: Who answered. A script says that it is one.
     label: str
@@ -85,6 +86,8 @@ async def run_loop(
         # Only the answer's own time counts: waiting out a provider's 429 is not the model's fault.
         spent["seconds"] += turn.seconds
         spent["tokens"] += turn.tokens
+        if turn.cut:  # A host would not run a call whose arguments may be half written.
+            return ended("cut")
         if not turn.calls:
             return ended("answered" if turn.text.strip() else "empty")
         for call in turn.calls:

@@ -18,6 +18,8 @@ from toolrig.testing.config.cases import Earlier
 
 Json = dict[str, JsonValue]
 
+CUT_OFF = "its reply is cut off at its length limit: raise max_tokens in [model.settings]"
+
 
 @dataclass(frozen=True)
 class ToolCall:
@@ -49,8 +51,12 @@ class Turn:
     seconds: float = field(default=0, compare=False)
     #: The provider's own message. Some refuse to go on unless it comes back, signatures and all.
     native: Any = field(default=None, compare=False, repr=False)
+    #: Whether it stopped at its limit on length, so that its text or calls may be incomplete.
+    cut: bool = False
 
     def __str__(self) -> str:
+        if self.cut:
+            return CUT_OFF
         if self.calls:
             return " and ".join(map(str, self.calls))
         return f"no tool: {as_text(self.text)}" if self.text.strip() else "an empty reply"

@@ -53,6 +53,7 @@ class RecordedTurn(BaseModel):
     calls: tuple[ToolCall, ...] = ()
     tokens: int = 0
     seconds: float = 0
+    cut: bool = False
 
 
 class Contents(BaseModel):
@@ -87,7 +88,7 @@ class Recording:
         if answer is None or (new and key not in self._used):
             return None
         self._used.add(key)
-        return Turn(answer.text, answer.calls, answer.tokens, answer.seconds)
+        return Turn(answer.text, answer.calls, answer.tokens, answer.seconds, cut=answer.cut)
 
     def add(self, model: str, prompt: Prompt, turn: Turn) -> None:
         key = _, shown, tools, run = self.key(model, prompt)
@@ -102,6 +103,7 @@ class Recording:
             calls=turn.calls,
             tokens=turn.tokens,
             seconds=round(turn.seconds, 1),
+            cut=turn.cut,
         )
         self._used.add(key)
         self.last_model, self._changed = model, True

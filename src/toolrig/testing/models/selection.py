@@ -15,6 +15,7 @@ from toolrig.testing.results import Verdict
 # No tool can have these names, so they can stand beside tools in the confusion matrix.
 NO_TOOL = "(no tool)"
 EMPTY = "(empty)"
+CUT = "(cut)"
 UNLISTED = "(unlisted)"
 
 FIX = "Say in the descriptions when each tool is to be used, and what each argument takes."
@@ -68,6 +69,8 @@ def _graded(part: CaseSetup[SelectionCase], turn: Turn | BaseException) -> Sampl
 
 def _choice(part: CaseSetup[SelectionCase], turn: Turn) -> str:
     """Of calls in parallel, the first that nobody asked for: a host would run them all."""
+    if turn.cut:
+        return CUT
     if not turn.calls:
         return NO_TOOL if turn.text.strip() else EMPTY
     expected = _expected(part)
