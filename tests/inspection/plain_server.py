@@ -34,8 +34,10 @@ class Refusal(Exception):
 
 
 class Plain:
-    def __init__(self, *faults, tools=None):
+    def __init__(self, *faults, tools=None, adding=None):
         self.faults = set(faults)
+        #: By method: fields that go over those of its result. A method that it lacks then exists.
+        self.adding = adding or {}
         self.tools = [tool(), tool("find_customer")] if tools is None else tools
         self.page_size = len(self.tools) if self.faults & {"one_page", "shuffles"} else 1
         self.called, self.paths, self.listings = [], [], 0
@@ -71,6 +73,7 @@ class Plain:
             if modern:
                 self.check_meta(params["_meta"])
             result = self.result(message["method"], params, modern)
+            result |= self.adding.get(str(message["method"]), {})
         except Refusal as refusal:
             error = {**refusal.error, **({"code": "bad"} if self.has("text_codes") else {})}
             return refusal.status, {**reply, "error": error}
@@ -115,11 +118,15 @@ class Plain:
             return self.listing(params.get("cursor")) | hints
         if method == "tools/call":
             self.called.append(params["name"])
+            if method in self.adding and params["name"] in [each["name"] for each in self.tools]:
+                return {"content": []}
             if self.has("hangs_on_a_call"):
                 time.sleep(600)
             if self.has("unknown_tool_succeeds") or self.has("unknown_tool_is_error"):
                 return {"content": [], "isError": self.has("unknown_tool_is_error")}
             raise Refusal(-32602)
+        if str(method) in self.adding:
+            return CACHE.copy() if modern else {}
         if self.has("unknown_method_succeeds") or self.has("serves_invalid_requests"):
             return {}
         raise Refusal(-32602 if self.has("wrong_method_code") else -32601, 404 if modern else 200)

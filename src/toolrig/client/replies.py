@@ -25,6 +25,8 @@ class Response:
     cut_short: bool = field(default=False, repr=False)
     #: The headers one by one, as sent.
     header_lines: list[tuple[str, str]] = field(default_factory=list, repr=False)
+    #: The MCP revision that it was asked in, unless the request was made by hand.
+    revision: str | None = field(default=None, repr=False)
 
     @property
     def challenge(self) -> str | None:

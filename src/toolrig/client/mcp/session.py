@@ -88,12 +88,13 @@ class Session:
         exchange = compose()
         response = await self.channel.send(exchange)
         sent_in = exchange.request.headers.get(SESSION_HEADER)
-        if response.status != 404 or sent_in is None:
-            return response
-        if sent_in == self._session_id:
-            self.forget()
-        await self.ready(sender)
-        return await self.channel.send(compose())
+        if response.status == 404 and sent_in is not None:
+            if sent_in == self._session_id:
+                self.forget()
+            await self.ready(sender)
+            response = await self.channel.send(compose())
+        response.revision = self.revision
+        return response
 
     def frame(
         self,

@@ -16,6 +16,7 @@ from toolrig.testing.engine.runner import Check
 from toolrig.testing.engine.tools import Json, ToolUnderTest
 from toolrig.testing.families.compare import is_empty
 from toolrig.testing.families.scenario import START_ANEW, used_up
+from toolrig.testing.message_shapes import refused_result
 from toolrig.testing.results import Verdict, failed, passed, warned
 
 SLOW_SECONDS = 5
@@ -55,7 +56,7 @@ async def _succeeds(run: Run, tool: ToolUnderTest, caller: str, index: int, via:
         verdict = await used_up(run, tool, measured) or verdict
     facts: Json = {"empty": is_empty(measured.answer.value), "error": measured.answer.error}
     facts["branches"] = list(measured.branches)
-    return replace(verdict, timeline=measured.timeline, facts=facts)
+    return replace(verdict, timeline=measured.timeline, facts={**verdict.facts, **facts})
 
 
 def not_ok(run: Run, answer: CallResult, message: str) -> Verdict | None:
@@ -75,33 +76,10 @@ def not_ok(run: Run, answer: CallResult, message: str) -> Verdict | None:
 
 
 def outside_schema(tool: ToolUnderTest, answer: CallResult) -> Verdict | None:
-    schema = tool.listing.get("outputSchema")
-    result = answer.reply.response.result if answer.reply else None
-    if schema is None or result is None:
+    """The verdict on an answer over MCP that clients would refuse, if it is one."""
+    if answer.reply is None:
         return None
-    import jsonschema_rs
-
-    try:
-        validator = jsonschema_rs.validator_for(schema, offline=True)
-    except Exception as error:
-        message = "The output schema is not valid, so no result can be checked against it."
-        return failed(message, evidence=[str(error).partition("\n")[0]], fix="Correct the schema.")
-    if "structuredContent" not in result:
-        return failed(
-            "The tool declares an output schema, but sent no structured content.",
-            fix="Return structuredContent, or drop the schema: clients refuse this result.",
-        )
-    mismatches = [
-        f"{'.'.join(map(str, ['result', *error.instance_path]))}: {error.message}"
-        for error in validator.iter_errors(result["structuredContent"])
-    ]
-    if not mismatches:
-        return None
-    return failed(
-        "The result does not fit the tool's own output schema.",
-        evidence=mismatches[:10],
-        fix="Make the two agree. Clients that check the schema refuse this result.",
-    )
+    return refused_result(answer.reply.response, tool.listing.get("outputSchema"))
 
 
 def _wrong_effects(run: Run, tool: ToolUnderTest, measured: MeasuredCall) -> Verdict | None:
@@ -174,7 +152,8 @@ async def _fails(run: Run, tool: ToolUnderTest, example: FailingExample, via: st
             fix="Check first, then write: a caller takes an error to mean that nothing happened.",
         )
     else:
-        verdict = passed(f"Failed with {example.error!r}, and had no effect.")
+        refused = outside_schema(tool, answer) if via == MCP else None
+        verdict = refused or passed(f"Failed with {example.error!r}, and had no effect.")
     facts: Json = {"error": answer.error, "error_class": answer.error_class}
     facts["branches"] = list(measured.branches)
-    return replace(verdict, timeline=measured.timeline, facts=facts)
+    return replace(verdict, timeline=measured.timeline, facts={**verdict.facts, **facts})

@@ -113,7 +113,7 @@ class _Search:
             verdict,
             evidence=[as_text(arguments), *verdict.evidence],
             timeline=list(self._case.timeline),
-            facts={"arguments": arguments},
+            facts={**verdict.facts, "arguments": arguments},
         )
 
 
