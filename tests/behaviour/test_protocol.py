@@ -113,7 +113,9 @@ async def test_malformed_messages(client):
     for number in ("NaN", "1e999", "-Infinity", "1" + "0" * 400):
         request = await search(client)
         request.body = good.replace('"x"', f'"x", "ratio": {number}').encode()
-        assert "finite number" in (await client.send(request)).result["content"][0]["text"]
+        told = (await client.send(request)).result["content"][0]["text"]
+        assert "ratio: Input should be a " in told
+        assert "finite number" in told or number.isdigit()  # pydantic 2.11 says "valid number"
 
 
 @pytest.mark.verifies("protocol:progress:callback")

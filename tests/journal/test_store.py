@@ -257,10 +257,14 @@ async def test_a_journal_that_cannot_open_says_why_without_its_password(given, c
     assert (tmp_path / "notes.txt").read_text() == "not a journal\n" * 20
 
 
-def test_the_url_is_the_given_one_then_the_environments_then_the_state_folder(monkeypatch):
+def test_the_url_is_the_given_one_then_the_environments_then_the_state_folder(
+    monkeypatch, tmp_path
+):
     monkeypatch.setenv("TOOLRIG_JOURNAL", "sqlite:///from-environment")
     assert journal_url("sqlite:///given") == "sqlite:///given"
     assert journal_url() == "sqlite:///from-environment"
     monkeypatch.delenv("TOOLRIG_JOURNAL")
-    monkeypatch.setattr("platformdirs.user_state_path", Path("/José 100%41?").joinpath)
-    assert sa.make_url(journal_url()).database == "/José 100%41?/toolrig/journal.sqlite3"
+    monkeypatch.setattr("platformdirs.user_state_path", (tmp_path / "José 100%41?").joinpath)
+    with closing(Store(journal_url(), Clock())) as store:
+        store.search()
+    assert (tmp_path / "José 100%41?/toolrig/journal.sqlite3").exists()

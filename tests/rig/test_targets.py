@@ -1,3 +1,4 @@
+import logging
 import os
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -42,7 +43,8 @@ def test_fastmcp_runs_its_real_authentication(revision):
     assert (refused.status, refused.challenge.split()[0]) == (401, "Bearer")
 
 
-def test_fastmcp_takes_another_verifier_for_one_rig(caplog):
+def test_fastmcp_takes_another_verifier_for_one_rig(caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("fastmcp"), "propagate", True)  # as pytest 8 needs
     server = guarded_fastmcp()
     with Rig(server, verify={"mine": Caller("bo")}.get) as rig:
         assert rig.client(token="mine").call("whoami") == "bo"

@@ -57,7 +57,7 @@ async def test_call(client):
     assert await client.call("ping") == "pong"
 """
 BLOCKING_TESTS = """
-from toolrig.testing.fixtures import rig
+from toolrig.testing.plugin.hooks import rig
 
 @pytest.fixture(params=[ours, theirs])
 def client(request, rig):

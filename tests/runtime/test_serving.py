@@ -77,6 +77,12 @@ def test_named_hosts_and_origins_get_in():
         assert peek(client, "/mcp") == "the services"
         assert client.post("https://example.com.evil.example/mcp", json=CALL).status_code == 421
         assert client.get("https://probe.example/healthz").status_code == 200
+        asked = {"method": "POST", "private-network": "true"}
+        preflight = client.options(
+            "/mcp", headers={f"access-control-request-{name}": it for name, it in asked.items()}
+        )
+        assert preflight.status_code == 200
+        assert preflight.headers["access-control-allow-private-network"] == "true"
 
 
 def test_serve_with_two_workers(tmp_path):

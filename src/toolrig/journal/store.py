@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from urllib.parse import unquote
 
 import sqlalchemy as sa
 
@@ -39,6 +40,8 @@ class Store:
             raise JournalError(
                 "The journal's URL cannot be read. Give sqlite:///PATH or postgresql://HOST/NAME."
             ) from None
+        if sa.__version__.startswith("2.0.") and self._url.database:  # 2.1 unquotes it itself
+            self._url = self._url.set(database=unquote(self._url.database))
         #: The URL as it may be shown.
         self.place = self._url.set(query={}).render_as_string(hide_password=True)
         self._clock = clock

@@ -97,13 +97,12 @@ def with_cors(app: ASGIApp, guard: Guard) -> ASGIApp:
         def is_allowed_origin(self, origin: str) -> bool:
             return guard.allows_origin(origin)
 
-    return Cors(
-        app,
-        allow_methods=("GET", "POST", "DELETE"),
-        allow_headers=("*",),
-        allow_private_network=True,
-        expose_headers=_READABLE,
-    )
+    methods = ("GET", "POST", "DELETE")
+    cors = Cors(app, allow_methods=methods, allow_headers=("*",), expose_headers=_READABLE)
+    # Not as an argument, which Starlette takes only from 0.51 on.
+    cors.allow_private_network = True
+    cors.preflight_headers["Access-Control-Allow-Private-Network"] = "true"
+    return cors
 
 
 class AsgiOptions(TypedDict, total=False):

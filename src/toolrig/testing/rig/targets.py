@@ -122,14 +122,17 @@ class AsgiTarget(Target):
 
     @property
     def path(self) -> str:
-        usual = "/mcp/" if _only_mounts(self.server, "/mcp") else "/mcp"
-        return self.options.get("path") or usual
+        return self.options.get("path") or ("/mcp/" if _only_mounts(self._app, "/mcp") else "/mcp")
 
     @cached_property
     def http(self) -> AsgiServer:
-        return AsgiServer(self.asgi_app())
+        return AsgiServer(self._app)
 
-    def asgi_app(self) -> AsgiApp:
+    @cached_property
+    def _app(self) -> AsgiApp:
+        return self.asgi_app(self.options.get("path") or "/mcp")
+
+    def asgi_app(self, path: str) -> AsgiApp:
         app: AsgiApp = self.server
         return app
 
@@ -153,9 +156,10 @@ class SdkTarget(AsgiTarget):
     noun = "an official SDK server"
     vias = ("mcp",)
 
-    def asgi_app(self) -> AsgiApp:
-        app: AsgiApp = self.server.streamable_http_app(streamable_http_path=self.path)
-        return app
+    def asgi_app(self, path: str) -> AsgiApp:
+        make: Callable[..., AsgiApp] = self.server.streamable_http_app
+        # In the SDK's version 1, the path is one of the server's own settings.
+        return make(streamable_http_path=path) if inspect.signature(make).parameters else make()
 
 
 class FastMcpTarget(AsgiTarget):
@@ -164,11 +168,11 @@ class FastMcpTarget(AsgiTarget):
     vias = ("mcp",)
     takes = AsgiTarget.takes | {"verify"}
 
-    def asgi_app(self) -> AsgiApp:
+    def asgi_app(self, path: str) -> AsgiApp:
         verify = self.options.get("verify")
         auth = _token_verifier(verify, self.server.auth) if callable(verify) else verify
         swapped = {} if auth is None else {"auth": auth}
-        app: AsgiApp = self.server.http_app(path=self.path, **swapped)
+        app: AsgiApp = self.server.http_app(path=path, **swapped)
         return app
 
 
