@@ -146,10 +146,16 @@ class Command:
     cwd: str | os.PathLike[str] | None = None
     #: The variable that holds the caller's token. It is never inherited.
     token_env: str = TOKEN_VARIABLE
+    #: What messages call it, if not its first word.
+    name: str | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.argv, str) or not self.argv:
             raise ValueError('A command is a list of words, such as ["python", "server.py"].')
+
+    @property
+    def title(self) -> str:
+        return self.name or os.fspath(self.argv[0])  # Not its arguments, which may hold secrets.
 
     def environment(self, token: str | None) -> dict[str, str]:
         inherited = {name: value for name, value in os.environ.items() if name != self.token_env}
@@ -162,7 +168,7 @@ class ChildProcess(ServerProcess, asyncio.SubprocessProtocol):
     def __init__(self, command: Command, token: str | None, listener: Listener) -> None:
         super().__init__(token, listener)
         self._command = command
-        self.name = os.fspath(command.argv[0])  # Not its arguments, which may hold secrets.
+        self.name = command.title
 
     @property
     def unread_bytes(self) -> int:
