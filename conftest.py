@@ -54,7 +54,7 @@ PAGE_FIXTURES = ["no_real_journal", "page_folder"]  # Sybil runs no autouse fixt
 TUTORIALS = ["docs/tutorial-*.md"]
 examples = Sybil(
     parsers=[PythonCodeBlockParser(), SkipParser()],
-    patterns=["README.md", "docs/*.md"],
+    patterns=["README.md", "CONTRIBUTING.md", "docs/*.md"],
     excludes=TUTORIALS,
     fixtures=PAGE_FIXTURES,
 )

@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 
 
 class App(AppDefinition[Services]):
-    """`services` is a lifespan: a function that yields one object, or returns a context manager.
+    """A named set of actions, to serve or to call.
+
+    `services` is a lifespan: a function that yields one object, or returns a context manager.
 
     `rate_limits` is a Redis URL, for counts that many processes share. Unless it or
     TOOLRIG_RATE_LIMITS is set, each process counts in its own memory.

@@ -33,6 +33,8 @@ class Listener(NamedTuple):
 
 
 class ServerProcess(ABC):
+    """The process of a server on stdio."""
+
     #: How an error message names it.
     name: str
 

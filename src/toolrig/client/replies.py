@@ -56,6 +56,8 @@ class Response:
 
 @dataclass(frozen=True)
 class Tool:
+    """One tool, as a server lists it."""
+
     #: The entry in the listing, as sent.
     raw: JsonObject
 

@@ -19,6 +19,8 @@ from toolrig.contract.errors import ActionError
 
 @dataclass(frozen=True)
 class Question:
+    """What a server asks a person, in the middle of a call."""
+
     message: str
     #: The JSON Schema of the form to fill in. A plain approval has no properties.
     schema: JsonObject = field(default_factory=dict)

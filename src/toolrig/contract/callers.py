@@ -77,6 +77,7 @@ class Caller:
         return hash(self.id)
 
 
+#: The caller who is signed out.
 ANONYMOUS = Caller("")
 
 
@@ -127,7 +128,9 @@ def _holds(predicate: Predicate, caller: Caller) -> bool:
     return bool(answer)
 
 
+#: An `allow` rule for every caller, signed in or not.
 anyone = AccessRule(public=True)
+#: An `allow` rule for every caller who is signed in.
 signed_in = AccessRule()
 
 

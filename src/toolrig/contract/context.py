@@ -16,6 +16,8 @@ Services = TypeVar("Services", default=None)
 
 @dataclass(frozen=True)
 class Progress:
+    """How far a call has come, as its handler reports it."""
+
     done: float
     total: float | None = None
     message: str | None = None

@@ -137,12 +137,16 @@ def _fields_codec(kind: type[ActionError]) -> ResultCodec:
 
 @dataclass(frozen=True)
 class Issue:
+    """One thing that is wrong with an input, and where."""
+
     path: str
     message: str
 
 
 @dataclass(frozen=True)
 class Candidate:
+    """One of the records that a name may mean."""
+
     id: str
     label: str
 

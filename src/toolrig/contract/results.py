@@ -26,12 +26,16 @@ from toolrig.contract.schemas import Schema, json_schema
 
 @dataclass(frozen=True)
 class Text:
+    """Text as a content block, beside other blocks."""
+
     text: str
     type: Literal["text"] = field(default="text", kw_only=True, repr=False)
 
 
 @dataclass(frozen=True)
 class Image:
+    """A picture, as a result."""
+
     data: bytes
     mime_type: str = "image/png"
     type: Literal["image"] = field(default="image", kw_only=True, repr=False)
@@ -39,6 +43,8 @@ class Image:
 
 @dataclass(frozen=True)
 class Audio:
+    """A sound, as a result."""
+
     data: bytes
     mime_type: str = "audio/wav"
     type: Literal["audio"] = field(default="audio", kw_only=True, repr=False)
@@ -70,6 +76,7 @@ class ResourceLink:
     type: Literal["resource_link"] = field(default="resource_link", kw_only=True, repr=False)
 
 
+#: Any content block.
 Content = Text | Image | Audio | Resource | ResourceLink
 
 

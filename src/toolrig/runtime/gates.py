@@ -122,7 +122,9 @@ def check(
 
 @dataclass(frozen=True)
 class Precondition:
-    """`test` takes any of the handler's parameters, by name.
+    """A gate: something must hold first.
+
+    `test` takes any of the handler's parameters, by name.
 
     Unless it returns something true, the caller gets `precondition_failed` with `message`.
     It may also raise one of the action's declared errors.
@@ -134,7 +136,10 @@ class Precondition:
 
 @dataclass(frozen=True, kw_only=True)
 class Approval:
-    """`when` and `summary` take any of the handler's parameters, by name."""
+    """A gate: a person must agree first.
+
+    `when` and `summary` take any of the handler's parameters, by name.
+    """
 
     #: Which calls need approval. All of them, unless given.
     when: Callable[..., object] | None = None

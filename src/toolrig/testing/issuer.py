@@ -26,7 +26,10 @@ _HOUR = 3600
 
 
 class Issuer:
-    """In a `with` block it also serves its metadata and keys, on loopback."""
+    """Signs real tokens for tests.
+
+    In a `with` block it also serves its metadata and keys, on loopback.
+    """
 
     def __init__(
         self, audience: str, *, url: str | None = None, algorithm: Algorithm = "RS256"

@@ -77,7 +77,10 @@ TRANSPORTS: Mapping[str, "RigOptions"] = {
 
 
 class Manifest:
-    """`transports` are names from TRANSPORTS, or names of one's own with the Rig's options."""
+    """Requirements, and the transports on which each must be tested.
+
+    `transports` are names from TRANSPORTS, or names of one's own with the Rig's options.
+    """
 
     def __init__(
         self,

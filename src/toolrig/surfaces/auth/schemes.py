@@ -91,7 +91,9 @@ def bearer(
     url: str | None = None,
     scopes: Iterable[str] = (),
 ) -> Bearer:
-    """`verify` turns a token into a Caller, or None. If it is not async it runs in a thread.
+    """Authentication by any bearer token.
+
+    `verify` turns a token into a Caller, or None. If it is not async it runs in a thread.
 
     With an `issuer`, OAuth clients are sent there for a token, and told to ask for `scopes`.
     `url` is the app's public address, where a proxy hides it.
@@ -133,7 +135,10 @@ class ApiKey(Bearer):
 
 
 def api_key(keys: Verifier | Mapping[str, Caller], *, header: str = "X-API-Key") -> ApiKey:
-    """`keys` maps each key to its Caller, or is a function from a key to a Caller or None."""
+    """Authentication by a key in a header.
+
+    `keys` maps each key to its Caller, or is a function from a key to a Caller or None.
+    """
     if not re.fullmatch(r"[\w-]+", header, re.ASCII) or header.lower() == "authorization":
         raise DefinitionError(
             "header is a name such as X-API-Key. `Authorization: Bearer KEY` always works too."
@@ -187,7 +192,10 @@ class Basic(Bearer):
 
 
 def basic(check: PasswordCheck, *, realm: str = "tools") -> Basic:
-    """`check` turns a user and a password into a Caller, or None. Sync, it runs in a thread."""
+    """Authentication by user and password.
+
+    `check` turns a user and a password into a Caller, or None. Sync, it runs in a thread.
+    """
     if not callable(check):
         raise DefinitionError("basic() takes a function from a user and password to a Caller.")
 

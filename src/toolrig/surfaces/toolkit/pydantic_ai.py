@@ -32,7 +32,9 @@ _MOST_SUSPENDED = 10_000
 
 
 class ActionToolset(AbstractToolset[Any]):
-    """`token` or `caller` is a value, or a function of the run's context that gives one.
+    """An App's actions as a pydantic-ai toolset.
+
+    `token` or `caller` is a value, or a function of the run's context that gives one.
 
     Given an App, it runs for as long as any run, or `async with agent`, does.
     """

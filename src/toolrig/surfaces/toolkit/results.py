@@ -101,6 +101,8 @@ Message = dict[str, Any]
 
 @dataclass(frozen=True, slots=True)
 class ToolResult:
+    """How one of a model's tool calls ended."""
+
     call: ProviderCall
     outcome: Outcome = field(repr=False)
 

@@ -171,6 +171,8 @@ class SelectionCase(Expecting):
 
 
 class FaultEntry(Section):
+    """A fault to strike during a conversation."""
+
     fault: Fault
     #: Such as "POST /quotes". Any, unless given.
     request: str = ""

@@ -11,6 +11,7 @@ from toolrig.testing.inspection import (
 from toolrig.testing.inspection.protocol.examination import OTHER_REVISIONS, PROTOCOL_RULES
 from toolrig.testing.inspection.rules import Rule
 
+#: Every rule of `toolrig check`, with its source.
 REQUIREMENTS: tuple[Rule[object], ...] = (
     *PROTOCOL_RULES,
     OTHER_REVISIONS,

@@ -66,6 +66,8 @@ class Talk(ModelOptions, total=False):
 
 @dataclass(frozen=True)
 class Report(Generic[Scores]):
+    """The results and scores of a model's cases."""
+
     #: Who answered. A script says that it is one.
     label: str
     scores: Scores

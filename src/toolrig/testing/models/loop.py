@@ -19,6 +19,8 @@ NO_ANSWER = "no_answer"
 
 @dataclass(frozen=True)
 class Conversation:
+    """What a model and the tools said, and how it ended."""
+
     question: str
     #: The model's turns, each followed by the results of its calls.
     transcript: tuple[Turn | ToolResult, ...]

@@ -23,6 +23,8 @@ CUT_OFF = "its reply is cut off at its length limit: raise max_tokens in [model.
 
 @dataclass(frozen=True)
 class ToolCall:
+    """A call that a model makes."""
+
     name: str
     #: Text, where the model did not send a JSON object.
     arguments: Json | str = field(default_factory=dict)
@@ -78,6 +80,8 @@ Message = str | Turn | ToolResult
 
 @dataclass(frozen=True)
 class Prompt:
+    """All that a model is shown for one turn."""
+
     question: str
     tools: Sequence[Tool]
     system: str | None = None

@@ -15,6 +15,7 @@ from toolrig.testing.sandbox.messages import (
 )
 from toolrig.testing.sandbox.upstream import SandboxError
 
+#: The name of a fault.
 Fault = Literal[
     "unavailable",
     "refused",
@@ -79,6 +80,7 @@ def _garble(answer: UpstreamResponse) -> UpstreamResponse:
     return UpstreamResponse(answer.status, [("content-type", "text/html")], page.encode())
 
 
+#: What each fault does, by its name.
 FAULTS: dict[Fault, Behaviour] = {
     "unavailable": Behaviour("answers 503", False, _refusal(503), lasts=True),
     "refused": Behaviour("is refused a connection", False, NetworkFailure.REFUSED),
