@@ -36,7 +36,7 @@ class Resources(Generic[Services]):
         self.loop = asyncio.get_running_loop()
         self.threads = Threads(app.limits.in_flight)
         redis = app.rate_limits or os.environ.get("TOOLRIG_RATE_LIMITS")
-        self.counter: Counter = RedisCounter(redis, clock) if redis else MemoryCounter(clock)
+        self.counter: Counter = RedisCounter(redis) if redis else MemoryCounter(clock)
         self.ledger = Ledger(app, clock, journal)
         #: For a test kit: told an action's name, and which way a gate or `reconcile` went.
         self.on_branch: Callable[[str, str], object] | None = None

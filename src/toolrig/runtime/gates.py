@@ -4,6 +4,7 @@ import asyncio
 import hmac
 import inspect
 import math
+import os
 import re
 import unicodedata
 from collections import deque
@@ -192,7 +193,7 @@ class Counter(Protocol):
 
 
 class MemoryCounter:
-    """For one process. `limits` has one too, but it reads a clock that no test can move."""
+    """For one process."""
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
@@ -216,34 +217,39 @@ class MemoryCounter:
         self._expiries.clear()
 
 
-class RedisCounter:
-    """For many processes. While Redis is down, limited actions are `unavailable`."""
+# A bucket is the times of its calls, in microseconds by Redis's clock, which all replicas share.
+_TAKE = """
+local calls, per, time = tonumber(ARGV[1]), tonumber(ARGV[2]), redis.call("TIME")
+local now = time[1] * 1000000 + time[2]
+redis.call("ZREMRANGEBYSCORE", KEYS[1], "-inf", now - per)
+local in_the_way = redis.call("ZRANGE", KEYS[1], -calls, -calls, "WITHSCORES")[2]
+if in_the_way then return in_the_way + per - now end
+redis.call("ZADD", KEYS[1], now, ARGV[3])
+redis.call("PEXPIRE", KEYS[1], math.ceil(per / 1000) + 1)
+"""
 
-    def __init__(self, url: str, clock: Clock) -> None:
+
+class RedisCounter:
+    """For many processes. While Redis is down, limited actions are `unavailable`.
+
+    Rate-limit libraries count in whole seconds, and a limit can be finer.
+    """
+
+    def __init__(self, url: str) -> None:
         try:
-            from redis import ConnectionPool
+            from redis import ConnectionPool, Redis
         except ImportError:
             raise DefinitionError(
                 "Rate limits in Redis need: pip install 'toolrig[redis]'"
             ) from None
-        from limits.storage import RedisStorage
-        from limits.strategies import MovingWindowRateLimiter
-
-        self._clock = clock
         self._pool = ConnectionPool.from_url(url, socket_timeout=5, socket_connect_timeout=5)
-        self._limiter = MovingWindowRateLimiter(RedisStorage(url, connection_pool=self._pool))
+        self._take = Redis(connection_pool=self._pool).register_script(_TAKE)
 
     async def take(self, bucket: Bucket, limit: RateLimit) -> float | None:
-        return await asyncio.to_thread(self._take, bucket, limit)
-
-    def _take(self, bucket: Bucket, limit: RateLimit) -> float | None:
-        from limits import RateLimitItemPerSecond
-
-        item = RateLimitItemPerSecond(limit.calls, math.ceil(limit.per), namespace="toolrig")
-        if self._limiter.hit(item, repr(bucket)):
-            return None
-        opens = self._limiter.get_window_stats(item, repr(bucket)).reset_time
-        return max(0.0, opens - (self._clock.now() - self._clock.offset))
+        key = b"toolrig:rate:" + repr(bucket).encode()
+        arguments: Any = [math.ceil(limit.calls), math.ceil(limit.per * 1e6), os.urandom(12)]
+        wait: Any = await asyncio.to_thread(self._take, [key], arguments)
+        return None if wait is None else int(wait) / 1e6
 
     def close(self) -> None:
         self._pool.disconnect()
