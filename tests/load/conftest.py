@@ -5,6 +5,7 @@ import json
 import os
 import re
 import resource
+import signal
 import socket
 import subprocess
 import sys
@@ -50,13 +51,17 @@ class Served:
 
 
 @contextmanager
-def serve(folder):
+def serve(folder, command=SERVE):
     port, log = free_port(), folder / "log"
     env = {"TOOLRIG_JOURNAL": f"sqlite:///{folder}/journal", "EFFECTS": str(folder / "effects")}
     with (
         log.open("a") as output,
         subprocess.Popen(
-            [*SERVE, f"--port={port}"], cwd=ROOT, env=os.environ | env, stderr=output
+            [*command, f"--port={port}"],
+            cwd=ROOT,
+            env=os.environ | env,
+            stderr=output,
+            start_new_session=True,
         ) as process,
     ):
         try:
@@ -66,7 +71,8 @@ def serve(folder):
             )
             yield Served(process, port, folder)
         finally:
-            process.kill()
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)  # with its workers
 
 
 @pytest.fixture(scope="module")

@@ -168,9 +168,10 @@ async def post_in_parts(rig, path, parts, headers=()):
 
 
 @pytest.mark.parametrize("path", ["/api/add", "/rpc", "/mcp"])
-async def test_a_body_that_stalls_is_given_up_on(served, monkeypatch, path):
+@pytest.mark.parametrize("parts", [[], [(b"{", True), (b'"a"', True)]])
+async def test_a_body_that_stalls_is_given_up_on(served, monkeypatch, path, parts):
     monkeypatch.setattr(exchange, "_SECONDS_FOR_A_BODY", 0)
-    status, body = await post_in_parts(served, path, [(b"{", True), (b'"a"', True)])
+    status, body = await post_in_parts(served, path, parts)
     assert status == 408 and b"too slowly" in body
 
 

@@ -4,7 +4,7 @@ import asyncio
 from contextlib import asynccontextmanager
 
 import pytest
-from fastapi import FastAPI
+from fastapi import FastAPI, Response
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
 from starlette.routing import Mount
@@ -122,6 +122,23 @@ async def test_mounted_in_fastapi_beside_its_routes_and_middleware(till, at):
             assert await client.call("whoami") == ["bob", "acme"]
             await client.call(Order(item="tea"))
     assert till.orders == ["tea"] * 3
+
+
+@pytest.mark.parametrize("options", [{}, {"websocket": True}, {"websocket": False}])
+async def test_a_socket_does_not_pass_by_the_parents_check_unless_that_is_chosen(options):
+    tools = shop().asgi(**options)
+    parent = FastAPI(lifespan=tools.lifespan)
+    parent.mount("/tools", tools)
+
+    @parent.middleware("http")
+    async def staff_only(request, call_next):
+        return Response(status_code=401)
+
+    async with Rig(parent, path="/tools/mcp") as rig:
+        replies = {via: await rig.client(via=via).attempt("add", {"a": 1}) for via in VIAS}
+    let_in = [via for via, reply in replies.items() if reply.ok]
+    assert let_in == (["websocket"] if options.get("websocket") else [])
+    assert options or "websocket=True" in replies["websocket"].error.message
 
 
 @pytest.mark.filterwarnings("ignore:The `root_path` parameter is deprecated")

@@ -36,7 +36,7 @@ def trusting(issuer, **options):
     ("algorithm", "source"),
     [("RS256", "key"), ("ES256", "jwks"), ("EdDSA", "discovery"), ("PS256", "jwks")],
 )
-async def test_a_good_token_gets_in_and_each_bad_one_is_401(algorithm, source):
+async def test_a_good_token_gets_in_and_each_bad_one_is_401(algorithm, source, long_pause):
     with Issuer(AUDIENCE, algorithm=algorithm) as issuer:
         sources = {"key": {"key": issuer.public_key}, "jwks": {"jwks": issuer.jwks_url}}
         async with Rig(shop(auth=trusting(issuer, **sources.get(source, {}))), via="http") as rig:
@@ -49,7 +49,7 @@ async def test_a_good_token_gets_in_and_each_bad_one_is_401(algorithm, source):
                 reply = await rig.client(token=token).attempt("whoami")
                 assert (fault, reply.status) == (fault, 401)
                 assert 'error="invalid_token"' in reply.challenge
-        assert issuer.fetches == (source != "key")
+        assert issuer.fetches == (0 if source == "key" else 2)  # again for the wrong key
 
 
 async def test_a_refusal_says_why_and_quotes_nothing(issuer):
@@ -201,6 +201,7 @@ def test_mistakes_are_told_at_once(issuer):
         ({"algorithms": ["none"]}, "algorithms"),
         ({"algorithms": ["HS256"]}, "secret"),
         ({"jwks": "http://id.example.test/keys"}, "https"),
+        ({"roles_claim": "groups", "caller": print}, "not both"),
         ({"key": "k", "jwks": ELSEWHERE}, "not both"),
         ({"key": issuer.public_key}, "not one for RS256"),
         ({"key": issuer.public_key, "algorithms": ["ES256", "HS256"]}, "not one for HS256"),

@@ -1,6 +1,7 @@
 """`toolrig serve`."""
 
 import gc
+import inspect
 import json
 import logging
 import os
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 # Workers are new processes, so this is how they learn what to serve.
 _WORKER_SETTINGS = "TOOLRIG_SERVING"
+_SECONDS_OF_SILENCE = 60
 
 
 @click.command("serve")
@@ -27,6 +29,7 @@ _WORKER_SETTINGS = "TOOLRIG_SERVING"
 @click.option("--workers", default=1, type=click.IntRange(1), help="Processes to run.")
 @click.option("--allow-host", multiple=True, metavar="NAME", help="A Host name to answer to.")
 @click.option("--allow-origin", multiple=True, metavar="URL", help="A web origin to let in.")
+@click.option("--root-path", default="", metavar="PATH", help="The prefix that a proxy takes off.")
 @click.option("--log-calls", is_flag=True, help="Log one line a call, on stderr.")
 def command(
     target: str,
@@ -36,6 +39,7 @@ def command(
     workers: int,
     allow_host: tuple[str, ...],
     allow_origin: tuple[str, ...],
+    root_path: str,
     log_calls: bool,
 ) -> None:
     """Serve an App, named as module:app, over HTTP or stdio."""
@@ -44,7 +48,7 @@ def command(
             _serve_stdio(target, log_calls)
         else:
             os.environ[_WORKER_SETTINGS] = json.dumps([target, allow_host, allow_origin, log_calls])
-            _serve_http(host, port, workers)
+            _serve_http(host, port, workers, f"/{root_path.strip('/')}".rstrip("/"))
 
 
 def _serve_stdio(target: str, log_calls: bool) -> None:
@@ -57,24 +61,36 @@ def _serve_stdio(target: str, log_calls: bool) -> None:
     asyncio.run(serve_stdio(app, pipes))
 
 
-def _serve_http(host: str, port: int, workers: int) -> None:
+def _serve_http(host: str, port: int, workers: int, root_path: str) -> None:
     import uvicorn
+
+    from toolrig.surfaces.connections import HttpConnection
 
     asgi = worker()  # so that a mistake is told once, here, and not by each worker
     deadlines = [action.deadline or 0 for action in asgi.app.actions.values()]
+    longest_call = int(max([asgi.app.deadline, *deadlines])) + 1
+    supervision: dict[str, Any] = {}
+    if workers > 1:
+        if "timeout_worker_healthcheck" not in inspect.signature(uvicorn.run).parameters:
+            raise click.UsageError("--workers needs: pip install 'uvicorn>=0.37'")
+        # uvicorn kills a worker that is silent for 5 s, as any is while a handler holds the GIL.
+        supervision["timeout_worker_healthcheck"] = longest_call + _SECONDS_OF_SILENCE
     uvicorn.run(
         asgi if workers == 1 else f"{__name__}:worker",
         factory=workers > 1,
         host=host,
         port=port,
         workers=workers,
+        root_path=root_path,
+        http=HttpConnection,
         lifespan="on",
         access_log=False,
         server_header=False,
         # Past this the socket closes. Below it, a message over the limit ends only its own call.
         ws_max_size=2 * asgi.app.limits.message_bytes,
         ws_per_message_deflate=False,
-        timeout_graceful_shutdown=int(max([asgi.app.deadline, *deadlines])) + 1,
+        timeout_graceful_shutdown=longest_call,
+        **supervision,
     )
 
 

@@ -47,6 +47,16 @@ class Scheme(ABC):
     def security_scheme(self) -> dict[str, Any]:
         """The scheme as OpenAPI describes it."""
 
+    @property
+    def public_url(self) -> str | None:
+        """The app's address as its clients know it, where that was given."""
+        return None
+
+    @property
+    def mcp_signs_in(self) -> bool:
+        """Whether an MCP client is sent to get a token before it may use even a public tool."""
+        return False
+
     def resource_metadata(self, address: Address) -> dict[str, Any] | None:
         """RFC 9728's document, if there is an issuer to send clients to."""
         return None

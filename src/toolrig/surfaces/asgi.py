@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from functools import lru_cache, partial
 from traceback import format_exc
 from typing import Any, TypedDict, Unpack
+from urllib.parse import urlsplit
 
 from pydantic_core import to_json
 from starlette.types import ASGIApp
@@ -34,11 +35,18 @@ from toolrig.wire import http
 
 
 class Guard:
-    def __init__(self, allowed_hosts: Iterable[str], allowed_origins: Iterable[str]) -> None:
+    def __init__(
+        self, allowed_hosts: Iterable[str], allowed_origins: Iterable[str], public_url: str | None
+    ) -> None:
         if isinstance(allowed_hosts, str) or isinstance(allowed_origins, str):
             raise DefinitionError("Give allowed_hosts and allowed_origins as lists.")
         self._hosts = ["localhost", *(_name_in(host) for host in allowed_hosts)]
         self.origins = [origin.lower().rstrip("/") for origin in allowed_origins]
+        self._own_origin: bytes | None = None
+        if public_url:  # A proxy may pass its host on, or only its origin.
+            scheme, host, *_ = urlsplit(public_url.lower())
+            self._hosts.append(_name_in(host))
+            self._own_origin = f"{scheme}://{host}".encode()
         self._knows = lru_cache(maxsize=64)(self._is_known)
 
     def check(self, exchange: HttpExchange) -> None:
@@ -54,7 +62,7 @@ class Guard:
         origin = exchange.headers.get(b"origin")
         if origin is None or origin.partition(b"://")[2].lower() == host.lower():
             return
-        if not self.allows_origin(text := origin.decode("latin-1")):
+        if origin != self._own_origin and not self.allows_origin(text := origin.decode("latin-1")):
             raise Refused(
                 403,
                 f"The origin {text!r} is not allowed. To allow it, pass allowed_origins=[{text!r}] "
@@ -114,6 +122,8 @@ class AsgiOptions(TypedDict, total=False):
     rpc: bool | Iterable[str]
     #: False leaves out `/docs`. The OpenAPI document goes with `http`.
     docs: bool
+    #: Whether `/rpc` takes sockets. Unless given, it does where they pass by no middleware.
+    websocket: bool
 
 
 class Settings:
@@ -121,8 +131,9 @@ class Settings:
         known = AsgiOptions.__annotations__
         for name in options.keys() - known.keys():
             raise DefinitionError(f"asgi() has no option {name!r}.{did_you_mean(name, known)}")
-        self.guard = Guard(options.get("allowed_hosts", ()), options.get("allowed_origins", ()))
-        self.docs = options.get("docs", True)
+        hosts, origins = options.get("allowed_hosts", ()), options.get("allowed_origins", ())
+        self.guard = Guard(hosts, origins, app.auth.public_url if app.auth else None)
+        self.docs, self.websocket = options.get("docs", True), options.get("websocket")
         #: The surfaces that are on, with their actions. None is all of them.
         self.surfaces: dict[str, frozenset[str] | None] = {}
         for surface in ("mcp", "http", "rpc"):
@@ -143,6 +154,7 @@ class Routes:
         #: a server that shuts down waits only for requests.
         self.lingers, self._writes = False, running.writes
         self._endpoints: dict[str, Endpoint] = {}
+        self._websocket = settings.websocket
         self._calls: Endpoint | None = None
         self._rpc: RpcServer | None = None
         if "mcp" in surfaces:
@@ -194,19 +206,34 @@ class Routes:
         if path.startswith(WELL_KNOWN):
             return partial(serve_resource_metadata, self._app)
         served = [*self._endpoints, *([f"{http.API}<name>"] if self._calls else []), "/healthz"]
-        paths = ", ".join(exchange.root + each for each in served)
+        base = (self._app.auth and self._app.auth.public_url) or exchange.root
+        paths = ", ".join(base + each for each in served)
         raise Refused(404, f"There is nothing here. This server has {paths}.")
 
     async def _open_socket(self, exchange: HttpExchange) -> None:
         try:
             self._guard.check(exchange)
-            if self._rpc is None or exchange.path != http.RPC:
+            if self._rpc is None or exchange.path != http.RPC or self._websocket is False:
                 raise Refused(404, "There is no WebSocket here.")
+            if self._websocket is None and _skips_middleware(exchange):
+                raise Refused(
+                    403,
+                    "A WebSocket would pass by the parent app's HTTP middleware. If that checks "
+                    "nothing and names no tenant, pass websocket=True to app.asgi().",
+                )
         except Refused as refused:
             await exchange.refuse_socket(refused.status, _body(exchange, refused))
         else:
             await RpcConnection(self._rpc, exchange).serve()
             await self._linger()
+
+
+def _skips_middleware(exchange: HttpExchange) -> bool:
+    """`@api.middleware("http")` never sees a socket, and it may be what keeps callers out."""
+    from starlette.middleware.base import BaseHTTPMiddleware
+
+    layers = getattr(exchange.scope.get("app"), "user_middleware", ())
+    return any(BaseHTTPMiddleware in getattr(each.cls, "__mro__", ()) for each in layers)
 
 
 def _body(exchange: HttpExchange, refused: Refused) -> bytes:

@@ -26,10 +26,11 @@ Headers = Iterable[tuple[bytes, bytes]]
 
 JSON = b"application/json"
 NO_STORE = (b"cache-control", b"no-store")
+_CLOSE = (b"connection", b"close")
 _NOTICE_AFTER = 0.005
 #: Below a parent app, each `@app.middleware` takes a few turns of the loop to pass a disconnect on.
 _TURNS_FOR_MIDDLEWARE = 50
-#: A body that comes in parts has this long, and one second more for each so many bytes.
+#: A body has this long, and one second more for each so many bytes.
 _SECONDS_FOR_A_BODY, _BYTES_FOR_A_SECOND = 30, 32 * 1024
 
 T = TypeVar("T")
@@ -104,7 +105,7 @@ class HttpExchange:
         if self.scope["method"] not in methods:
             raise Refused(405, f"Use {methods[0]}.", [(b"allow", ", ".join(methods).encode())])
 
-    async def read_json(self, limits: Limits) -> bytes:
+    async def read_json(self, limits: Limits, clock: Clock) -> bytes:
         """The body of a POST of JSON. Any other type could come from a form on another site."""
         self.require("POST")
         kind = self.headers.get(b"content-type", b"")
@@ -113,26 +114,25 @@ class HttpExchange:
         declared = self.headers.get(b"content-length", b"")
         if declared.isdigit() and int(declared[:20]) > limits.message_bytes:
             raise Refused(413, limits.too_large)
-        event = await self.receive()
-        body = _part_in(event)
-        if event.get("more_body"):
-            body = await self._read_on(body, limits.message_bytes)
+        due = clock.now() + _SECONDS_FOR_A_BODY
+        try:  # No web server limits the time for which a client can hold a body back.
+            event = await clock.cutoff(due, self.receive())
+            body = _part_in(event)
+            if event.get("more_body"):
+                body = await self._read_on(body, limits.message_bytes, clock, due)
+        except TimeoutError:
+            raise Refused(408, "The body came too slowly. Nothing was done.", [_CLOSE]) from None
         if len(body) > limits.message_bytes:
             raise Refused(413, limits.too_large)
         return body
 
-    async def _read_on(self, first: bytes, most: int) -> bytes:
-        """Stops past `most`. No web server limits the time for which a client can hold these."""
+    async def _read_on(self, first: bytes, most: int, clock: Clock, due: float) -> bytes:
+        """Stops past `most`."""
         parts, size, more = [first], len(first), True
-        due = asyncio.get_running_loop().time() + _SECONDS_FOR_A_BODY
-        try:
-            while more and size <= most:
-                async with asyncio.timeout_at(due + size / _BYTES_FOR_A_SECOND):
-                    event = await self.receive()
-                parts.append(_part_in(event))
-                size, more = size + len(parts[-1]), event.get("more_body", False)
-        except TimeoutError:
-            raise Refused(408, "The body came too slowly. Nothing was done.") from None
+        while more and size <= most:
+            event = await clock.cutoff(due + size / _BYTES_FOR_A_SECOND, self.receive())
+            parts.append(_part_in(event))
+            size, more = size + len(parts[-1]), event.get("more_body", False)
         return b"".join(parts)
 
     async def while_connected(self, work: Awaitable[T], clock: Clock) -> T:

@@ -9,7 +9,7 @@ from functools import cache, lru_cache, partial
 from importlib.resources import files
 from inspect import cleandoc
 from typing import Any
-from urllib.parse import parse_qs
+from urllib.parse import parse_qs, urlencode
 
 from pydantic_core import to_json
 
@@ -41,7 +41,8 @@ class CallEndpoint:
     async def __call__(self, exchange: HttpExchange) -> None:
         exchange.require("POST")
         try:
-            arguments = jsonrpc.parse(await exchange.read_json(self._limits), self._limits)
+            body = await exchange.read_json(self._limits, self._running.clock)
+            arguments = jsonrpc.parse(body, self._limits)
             if query := exchange.scope.get("query_string"):
                 self._check_query(exchange.path[len(http.API) :], query)
         except Refused as refused:
@@ -72,7 +73,8 @@ class CallEndpoint:
         status = outcome.error.http_status
         if outcome.action and isinstance(outcome.error, InvalidInput):
             status, outcome = unreadable.status, refusal(unreadable.error)
-        await exchange.respond(status, outcome.json, self._headers(exchange, request, outcome))
+        headers = [*self._headers(exchange, request, outcome), *unreadable.headers]
+        await exchange.respond(status, outcome.json, headers)
 
     def _request(self, exchange: HttpExchange, arguments: object) -> Request:
         headers = exchange.headers
@@ -164,7 +166,7 @@ class Document:
         return {
             "openapi": "3.1.0",
             "info": {"title": app.name, "version": app.version, **config},
-            "servers": [{"url": root or "/"}],
+            "servers": [{"url": (app.auth and app.auth.public_url) or root or "/"}],
             "paths": self._paths,
             "components": components,
         }
@@ -254,6 +256,8 @@ def _status(kind: type[ActionError]) -> int:
 
 
 _DOCUMENTS_KEPT = 32
+#: For the page. It is not in the document, which people save and share.
+_CALLER_HEADER = b"toolrig-caller"
 
 
 class OpenApiEndpoint:
@@ -266,14 +270,15 @@ class OpenApiEndpoint:
         auth = self._running.app.auth
         credential = auth.credential(exchange.headers) if auth else None
         try:
-            actions = self._running.listing(
-                await self._running.authenticate(credential, exchange.state), self._exposed
-            )
+            caller = await self._running.authenticate(credential, exchange.state)
+            actions = self._running.listing(caller, self._exposed)
         except ActionError as error:
             headers = challenge_headers(auth, exchange, error, presented=credential is not None)
             await exchange.respond(error.http_status, refusal(error).json, [NO_STORE, *headers])
         else:
-            await exchange.respond(200, self._document(tuple(actions), exchange.root), [NO_STORE])
+            who = urlencode({"id": caller.id, "tenant": caller.tenant}, errors="replace")
+            headers = [NO_STORE, (_CALLER_HEADER, who.encode())] if caller else [NO_STORE]
+            await exchange.respond(200, self._document(tuple(actions), exchange.root), headers)
 
     def _write(self, actions: tuple[Action, ...], root: str) -> bytes:
         return to_json(Document(self._running.app, actions).to_json(root))

@@ -174,7 +174,7 @@ def _response(id: jsonrpc.Id, request: Request, outcome: Outcome) -> bytes:
 
 async def serve_post(server: RpcServer, exchange: HttpExchange) -> None:
     try:
-        value = jsonrpc.parse(await exchange.read_json(server.limits), server.limits)
+        value = jsonrpc.parse(await exchange.read_json(server.limits, server.clock), server.limits)
     except jsonrpc.RpcError as error:
         return await exchange.respond(400, unreadable(error.code, error.message).response(None))
     origin = server.origin_of(exchange)

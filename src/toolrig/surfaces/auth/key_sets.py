@@ -45,7 +45,7 @@ class KeySource(Protocol):
         """The same object for as long as the keys are the same. Raises Unavailable."""
 
     async def after_miss(self) -> Keys:
-        """The keys, once a token has named one that is not among them. Raises Unavailable."""
+        """The keys, once a token has come that none of them signed. Raises Unavailable."""
 
 
 class FixedKeys:

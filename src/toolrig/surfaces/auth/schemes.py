@@ -26,6 +26,7 @@ class Discovery:
     url: str | None = None
     scopes: tuple[str, ...] = ()
     audiences: tuple[str, ...] = ()
+    signed_out_mcp: bool = False
 
     def __post_init__(self) -> None:
         if self.url is not None and not is_web_address(self.url):
@@ -48,8 +49,12 @@ class Discovery:
             **({"scopes_supported": self.scopes} if self.scopes else {}),
         }
 
+    @property
+    def base(self) -> str | None:
+        return self.url and self.url.rstrip("/").removesuffix("/mcp")
+
     def _base(self, address: Address) -> str:
-        return self.url.rstrip("/").removesuffix("/mcp") if self.url else address.base
+        return self.base or address.base
 
 
 @dataclass(frozen=True)
@@ -57,6 +62,14 @@ class Bearer(Scheme):
     """Every scheme is also this one, since a bearer token is all that many clients can send."""
 
     discovery: Discovery | None = None
+
+    @property
+    def public_url(self) -> str | None:
+        return self.discovery.base if self.discovery else None
+
+    @property
+    def mcp_signs_in(self) -> bool:
+        return self.discovery is not None and not self.discovery.signed_out_mcp
 
     def credential(self, headers: Mapping[bytes, bytes]) -> str | None:
         scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
@@ -90,13 +103,15 @@ def bearer(
     issuer: str | None = None,
     url: str | None = None,
     scopes: Iterable[str] = (),
+    signed_out_mcp: bool = False,
 ) -> Bearer:
     """Authentication by any bearer token.
 
     `verify` turns a token into a Caller, or None. If it is not async it runs in a thread.
 
     With an `issuer`, OAuth clients are sent there for a token, and told to ask for `scopes`.
-    `url` is the app's public address, where a proxy hides it.
+    `url` is the app's public address, where a proxy hides it. `signed_out_mcp` lets an MCP
+    client use the public tools with no token, in which case most never sign in.
     """
     if not callable(verify):
         raise DefinitionError("bearer() takes a function from a token to a Caller or None.")
@@ -104,7 +119,8 @@ def bearer(
         if url or scopes:
             raise DefinitionError("url and scopes direct clients to an issuer: give that too.")
         return Bearer(verify)
-    return Bearer(verify, Discovery(issuer=issuer, url=url, scopes=listed(scopes)))
+    found = Discovery(issuer=issuer, url=url, scopes=listed(scopes), signed_out_mcp=signed_out_mcp)
+    return Bearer(verify, found)
 
 
 def listed(names: str | Iterable[str]) -> tuple[str, ...]:

@@ -2,7 +2,7 @@
 
 import inspect
 import time
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,6 +13,7 @@ from pydantic_core import from_json, to_json
 from toolrig.contract.callers import Caller
 from toolrig.contract.definitions import DefinitionError
 from toolrig.contract.errors import Unauthenticated
+from toolrig.surfaces.auth.claims import Claims, UsualCaller
 from toolrig.surfaces.auth.key_sets import (
     FixedKeys,
     Key,
@@ -24,7 +25,6 @@ from toolrig.surfaces.auth.key_sets import (
 )
 from toolrig.surfaces.auth.schemes import Bearer, Discovery, is_web_address, listed
 
-Claims = Mapping[str, Any]
 ToCaller = Callable[[Claims], Caller | Awaitable[Caller | None] | None]
 
 _TOKENS_KEPT = 4096
@@ -39,20 +39,6 @@ _REASONS: dict[type[Exception], str] = {
     pyjwt.InvalidSignatureError: "The token is not signed with a key of the issuer's.",
     pyjwt.MissingRequiredClaimError: "A token needs an issuer, an audience and an expiry.",
 }
-
-
-def usual_caller(claims: Claims) -> Caller:
-    """`sub` is the id, `roles` the roles, and `scope` or `scp` the scopes."""
-    if not claims.get("sub"):
-        raise Unauthenticated("The token has no subject.")
-    scopes = claims.get("scope") or claims.get("scp")
-    scopes = scopes.split() if isinstance(scopes, str) else _texts(scopes)
-    return Caller(claims["sub"], _texts(claims.get("roles")), scopes, claims)
-
-
-def _texts(claim: object) -> list[str]:
-    values = claim if isinstance(claim, list) else [claim]
-    return [each for each in values if isinstance(each, str)]
 
 
 class _Checked(NamedTuple):
@@ -87,6 +73,8 @@ class Jwt:
             if len(self._checked) >= _TOKENS_KEPT:
                 self._checked.clear()
             self._checked[token] = checked
+            if isinstance(self.caller, UsualCaller):
+                self.caller.warn_of_unread_roles(from_json(checked.claims))
         caller = self.caller(from_json(checked.claims))
         return await caller if inspect.isawaitable(caller) else caller
 
@@ -97,9 +85,12 @@ class Jwt:
         header = from_json(pyjwt.utils.base64url_decode(token.partition(".")[0]))
         if not isinstance(header, dict) or header.get("alg") not in self.algorithms:
             raise pyjwt.InvalidAlgorithmError
-        keys = await self.keys.current()
-        if not _fitting(keys, header):
-            keys = await self.keys.after_miss()
+        try:
+            return self._signed_by(await self.keys.current(), token, header)
+        except pyjwt.InvalidSignatureError:  # A new key may have the old one's id, or none.
+            return self._signed_by(await self.keys.after_miss(), token, header)
+
+    def _signed_by(self, keys: Keys, token: str, header: Claims) -> _Checked:
         for key in _fitting(keys, header):
             try:
                 claims = self._decode(token, key)
@@ -109,16 +100,28 @@ class Jwt:
         raise pyjwt.InvalidSignatureError
 
     def _decode(self, token: str, key: Key) -> dict[str, Any]:
-        return pyjwt.decode(
+        # `iat` is only a note, and an issuer whose clock is ahead would fail on it.
+        options: Any = {"require": ["exp", "iss"], "verify_iat": False}
+        decode = partial(
+            pyjwt.decode,
             token,
             key.material,
             [key.algorithm],
-            # `iat` is only a note, and an issuer whose clock is ahead would fail on it.
-            {"require": ["exp", "iss", "aud"], "verify_iat": False},
-            audience=self.audiences,
             issuer=self.issuer,
             leeway=self.leeway,
         )
+        try:
+            return decode(options, audience=self.audiences)
+        except pyjwt.MissingRequiredClaimError as missing:
+            if missing.claim != "aud":
+                raise
+            claims = decode(options | {"verify_aud": False})
+            if claims.get("token_use") != "access":
+                raise
+        # Cognito's access tokens name the app that they are for in this way alone.
+        if claims.get("client_id") not in self.audiences:
+            raise pyjwt.InvalidAudienceError
+        return claims
 
 
 def _fitting(keys: Keys, header: Claims) -> list[Key]:
@@ -145,16 +148,19 @@ def jwt(
     key: str | bytes | None = None,
     jwks: str | None = None,
     algorithms: Iterable[str] = ("RS256",),
-    caller: ToCaller = usual_caller,
+    roles_claim: str | Iterable[str] | None = None,
+    caller: ToCaller | None = None,
     leeway: float = 0,
     url: str | None = None,
     scopes: Iterable[str] = (),
+    signed_out_mcp: bool = False,
 ) -> JwtBearer:
     """Tokens that `issuer` signed for `audience`, and that have not expired.
 
     `key` is its public key as PEM, or a shared secret. `jwks` is the URL of its key set. With
-    neither, its metadata names that URL. `caller` makes a Caller of a valid token's claims, on
-    the event loop. `url` and `scopes` are as for `bearer`.
+    neither, its metadata names that URL. `roles_claim` says where the roles are, if not in
+    `roles`. Or `caller` makes a Caller of a valid token's claims, on the event loop. `url`,
+    `scopes` and `signed_out_mcp` are as for `bearer`.
     """
     audiences, algorithms = listed(audience or ()), listed(algorithms)
     if not issuer or not audiences or not all(audiences):
@@ -164,9 +170,18 @@ def jwt(
         raise DefinitionError(f"algorithms takes one or more of {known}.")
     if key is not None and jwks is not None:
         raise DefinitionError("Give jwt() a key or a jwks URL, not both.")
+    if caller is not None and roles_claim is not None:
+        raise DefinitionError("Give jwt() a roles_claim or a caller function, not both.")
+    caller = caller or UsualCaller(None if roles_claim is None else listed(roles_claim))
     keys = _key_set(issuer, jwks, algorithms) if key is None else _fixed(key, algorithms)
     tokens = Jwt(issuer, audiences, algorithms, keys, caller, leeway)
-    discovery = Discovery(issuer=issuer, url=url, scopes=listed(scopes), audiences=audiences)
+    discovery = Discovery(
+        issuer=issuer,
+        url=url,
+        scopes=listed(scopes),
+        audiences=audiences,
+        signed_out_mcp=signed_out_mcp,
+    )
     return JwtBearer(tokens.verify, discovery if is_web_address(issuer) else None, tokens=tokens)
 
 

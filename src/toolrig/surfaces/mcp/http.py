@@ -25,7 +25,7 @@ class McpEndpoint:
         self._auth, self._limits = running.app.auth, running.app.limits
 
     async def __call__(self, exchange: HttpExchange) -> None:
-        body = await exchange.read_json(self._limits)
+        body = await exchange.read_json(self._limits, self._server.running.clock)
         try:
             value = jsonrpc.parse(body, self._limits)
         except jsonrpc.RpcError as error:

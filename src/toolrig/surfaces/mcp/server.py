@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from toolrig.contract.errors import ActionError, ApprovalRequired, NotFound
+from toolrig.contract.errors import ActionError, ApprovalRequired, NotFound, Unauthenticated
 from toolrig.runtime.messages import Outcome, Request, report_delivery
 from toolrig.runtime.pipeline import RunningApp
 from toolrig.surfaces.mcp import tools
@@ -38,6 +38,11 @@ class McpServer:
     def __init__(self, running: RunningApp[Any], actions: Iterable[str] | None = None) -> None:
         self.running = running
         self._exposed = running.app.exposing(actions)
+        # A client signs in only when challenged, and cannot ask for a tool that it is not shown.
+        self._challenges = bool(running.app.auth and running.app.auth.mcp_signs_in) and any(
+            not running.app.actions[name].rule.public
+            for name in (running.app.actions if self._exposed is None else self._exposed)
+        )
         self._info = {"name": running.app.name, "version": running.app.version}
         self._signature = to_json({mcp.SERVER_INFO: self._info})[1:-1]
         self._definitions: dict[tuple[str, bool], bytes] = {}
@@ -55,6 +60,8 @@ class McpServer:
                 return None
             meta = _object(message.params, "_meta")
             revision = revision_of(message, meta, peer)
+            if self._challenges and peer.credential is None and peer.headers is not None:
+                raise Unauthenticated
             if message.method == "tools/call":
                 return await self._call(message.id, message.params, meta, revision, peer)
             members = await self._describe(message, revision, peer)

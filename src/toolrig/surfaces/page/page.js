@@ -4,10 +4,14 @@
 const base = location.pathname.replace(/\/docs\/?$/, "");
 const byId = (id) => document.getElementById(id);
 const BOUNDS = ["format", "minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum",
-  "minLength", "maxLength", "minItems", "maxItems", "pattern", "contentEncoding", "default"];
+  "multipleOf", "minLength", "maxLength", "minItems", "maxItems", "pattern", "contentEncoding", "default"];
 const SAMPLES = { string: "", integer: 0, number: 0, boolean: false, null: null };
 let spec = {};
+// The credential in use, which is kept in memory only, and whom the server takes it for.
 let token = "";
+let caller = "";
+// By caller and action, so that a key outlasts a new token for the same person.
+const trials = new Map();
 
 function el(tag, properties, ...children) {
   const element = Object.assign(document.createElement(tag), properties);
@@ -22,6 +26,18 @@ function send(path, options = {}) {
   const headers = Object.entries(given).filter(([, v]) => v).map(([name, v]) => [name, bytes(v)]);
   return fetch(base + path, { ...options, headers, credentials: "omit" });
 }
+
+/** An answer's text, and its value, which is undefined unless toolrig made the answer. */
+async function read(response) {
+  const text = await response.text();
+  try {
+    const value = JSON.parse(text);
+    if (response.ok || (value.error && value.class)) return { text, value };
+  } catch {} // such as a proxy's own page
+  return { text };
+}
+
+const statusOf = (response) => `${response.status} ${response.statusText}`.trim();
 
 // Schemas
 
@@ -45,6 +61,17 @@ function typeName(node) {
   return schema.type === "array" ? `list of ${typeName(schema.items)}` : String(schema.type ?? "any");
 }
 
+/** A schema and its alternatives. An optional field has its bounds in one of those. */
+function withOptions(node) {
+  const schema = resolve(node);
+  return [schema, ...(optionsOf(schema) ?? []).map(resolve)];
+}
+
+function bounds(node) {
+  return withOptions(node).flatMap((schema) =>
+    BOUNDS.filter((b) => b in schema).map((b) => `${b} ${JSON.stringify(schema[b])}`));
+}
+
 /** The fields of the objects in a schema, nested. `seen` ends a recursive one. */
 function fields(node, seen = []) {
   if (!node || seen.includes(node.$ref)) return [];
@@ -55,13 +82,15 @@ function fields(node, seen = []) {
     return inner.flatMap((each) => fields(each, within));
   }
   const rows = Object.entries(schema.properties).map(([name, field]) => {
-    const own = resolve(field);
-    const notes = BOUNDS.filter((b) => b in own).map((b) => `${b} ${JSON.stringify(own[b])}`);
+    const forms = withOptions(field);
+    const ofItems = forms.flatMap((each) => bounds(each.items)).map((note) => `each ${note}`);
+    const notes = [...bounds(field), ...ofItems];
+    const description = forms.find((each) => each.description)?.description;
     if (!schema.required?.includes(name)) notes.unshift("optional");
     return el("li", {},
       el("code", {}, el("b", {}, name)), " ",
       el("span", { className: "faint" }, [typeName(field), ...notes].join(", ")),
-      field.description && el("div", { className: "prose" }, field.description),
+      description && el("div", { className: "prose" }, description),
       ...(seen.length < 4 ? fields(field, within) : []));
   });
   return [el("ul", { className: "fields" }, ...rows)];
@@ -115,46 +144,184 @@ function pictures(result) {
     el("img", { alt: "An image in the result", src: `data:${block.mime_type};base64,${block.data}` }));
 }
 
-function trial(path, operation) {
-  const first = JSON.stringify(sample(bodyOf(operation.requestBody)), null, 2);
-  const rows = Math.min(first.split("\n").length + 1, 16);
-  const input = el("textarea", { value: first, rows, spellcheck: false, ariaLabel: "Input as JSON" });
-  const key = el("input", { className: "key" });
-  const newKey = () => (key.value = crypto.getRandomValues(new BigUint64Array(2)).join("-"));
-  const keyed = operation.parameters.some((each) => each.name === "Idempotency-Key");
-  const answer = el("div", { className: "answer", role: "status" });
-  if (keyed) input.oninput = newKey, newKey();
-
-  async function call(body, headers) {
-    answer.replaceChildren("Waiting…");
-    try {
-      const response = await send(path, { method: "POST", body, headers });
-      const text = await response.text();
-      const value = JSON.parse(text);
-      const replayed = response.headers.has("Idempotent-Replayed") ? ", a replay: nothing new was done" : "";
-      const asks = value?.error === "approval_required" && !response.ok && value.state;
-      const reply = (label, name) =>
-        el("button", { className: label.toLowerCase(), onclick: () => call(body, { ...headers, [name]: value.state }) }, label);
-      answer.replaceChildren(
-        asks ? el("p", { className: "write" }, value.message)
-          : el("p", { className: response.ok ? "good" : "bad" }, `${response.status} ${response.statusText}${replayed}`),
-        ...pictures(value),
-        el("pre", {}, asks ? value.summary : pretty(text)),
-        asks ? el("div", { className: "controls" }, reply("Approve", "Toolrig-Approve"), reply("Decline", "Toolrig-Decline")) : "");
-    } catch (error) {
-      const advice = keyed ? " The write may have happened: send it again under the same key." : "";
-      answer.replaceChildren(el("p", { className: "bad" }, `No readable answer: ${error.message}.${advice}`));
+/** The same for two texts that differ only in spacing, order, or how a value is spelt. */
+function meaning(text) {
+  const plain = (_, value, from) => {
+    if (typeof value === "number" && from && !Number.isSafeInteger(value) && /^-?\d+$/.test(from.source)) {
+      return JSON.rawJSON(from.source);
     }
+    if (!value || typeof value !== "object" || Array.isArray(value)) return value;
+    return Object.fromEntries(Object.keys(value).sort().map((name) => [name, value[name]]));
+  };
+  try {
+    return JSON.stringify(JSON.parse(text, plain));
+  } catch {
+    return text;
+  }
+}
+
+const randomKey = () => crypto.getRandomValues(new BigUint64Array(2)).join("-");
+
+/** The tab's storage, or a stand-in where the browser forbids it. It never holds an input. */
+const stored = (() => {
+  try {
+    return sessionStorage;
+  } catch {
+    return {};
+  }
+})();
+
+/** A write's keys. The last input sent keeps its own, as does each whose outcome is in doubt. */
+class Keys {
+  #name;
+  #unsent;
+  #sent = new Map();
+
+  constructor(name) {
+    this.#name = name;
+    // Left in doubt before a reload. Its input is not known, so any is sent under it.
+    this.inherited = stored[name];
+    this.#unsent = this.inherited ?? randomKey();
   }
 
-  const start = () => call(input.value, { "Content-Type": "application/json", "Idempotency-Key": key.value });
+  of(input) {
+    return this.#sent.get(input)?.key ?? this.#unsent;
+  }
+
+  replace(input, key) {
+    this.#sent.delete(input);
+    this.#unsent = key || randomKey();
+    this.#end(this.inherited);
+  }
+
+  /** The key, and a function to call with "done", "refused" or "unknown". */
+  send(input) {
+    const use = this.#sent.get(input) ?? { key: this.#unsent, inDoubt: false };
+    this.#sent = new Map([...this.#sent].filter(([, each]) => each.inDoubt)).set(input, use);
+    if (use.key !== this.inherited && use.key === this.#unsent) this.#unsent = randomKey();
+    stored[this.#name] = use.key;
+    return [use.key, (ending) => {
+      if (ending !== "refused") use.inDoubt = ending === "unknown"; // A refusal settles no earlier try.
+      this.#end(ending === "done" && use.key);
+    }];
+  }
+
+  #end(key) {
+    if (key && key === this.inherited) {
+      this.inherited = undefined;
+      if (key === this.#unsent) this.#unsent = randomKey();
+    }
+    const inDoubt = [...this.#sent.values()].findLast((each) => each.inDoubt)?.key ?? this.inherited;
+    if (inDoubt) stored[this.#name] = inDoubt;
+    else delete stored[this.#name];
+  }
+}
+
+const KEY_HINT = "A key names one write. The same input under the same key is done only once, "
+  + "so it is safe to send again. To do it a second time, press New key.";
+const RELOADED = "A call from before the page was loaded may have happened. Its key is kept: "
+  + "send the same input to find out, or press New key.";
+const REPLAY = ", a replay: this is the outcome of an earlier call under this key, which was done only once.";
+
+function trial(path, operation, whose) {
+  const first = JSON.stringify(sample(bodyOf(operation.requestBody)), null, 2);
+  const rows = Math.min(first.split("\n").length + 1, 16);
+  const keyed = operation.parameters.some((each) => each.name === "Idempotency-Key");
+  const keys = new Keys(`toolrig ${base} ${whose}`);
+  const input = el("textarea", { value: first, rows, spellcheck: false, ariaLabel: "Input as JSON" });
+  const key = el("input", { className: "key", spellcheck: false, value: keys.of(meaning(first)) });
+  const sendButton = el("button", { className: "send" }, "Send");
+  const newKey = el("button", { className: "new-key" }, "New key");
+  const warning = el("p", { className: "warning write", role: "status" });
+  const answer = el("div", { className: "answer", role: "status" });
+  const line = (className, text) => el("p", { className }, text);
+  const inForm = () => JSON.stringify([meaning(input.value), keyed && key.value]);
+  let answered = null; // what was in the form when the call on show was sent
+
+  function edited() {
+    const differs = answered !== null && answered !== inForm();
+    if (differs && answer.querySelector(".approve")) {
+      answer.replaceChildren(line("faint", "The request for approval is withdrawn, as the call was edited. Send it again."));
+      answered = null;
+    }
+    const outdated = differs && answered !== null;
+    answer.classList.toggle("outdated", outdated);
+    warning.textContent = keys.inherited ? RELOADED : outdated ? "The answer below is to an earlier call." : "";
+  }
+
+  function lock(busy) {
+    input.readOnly = key.readOnly = sendButton.disabled = newKey.disabled = busy;
+    if (!busy && document.activeElement === document.body) sendButton.focus({ preventScroll: true });
+  }
+
+  function unanswered(cause, text) {
+    const advice = keyed ? "send it again under the same key to find out." : "check before you send it again.";
+    return [line("bad", cause),
+      !operation["x-read-only"] && line("write", `It may have happened: ${advice}`),
+      text && el("pre", {}, text.slice(0, 2000))];
+  }
+
+  function shown(response, { text, value }) {
+    if (value === undefined) return unanswered(`${statusOf(response)}: this answer is not the app's own.`, text);
+    if (!response.ok && value.error === "approval_required" && value.state) {
+      const reply = (label) => el("button", {
+        className: label.toLowerCase(), onclick: (click) => call(click, { [`Toolrig-${label}`]: value.state }),
+      }, label);
+      return [line("write", value.message), el("pre", {}, value.summary),
+        el("div", { className: "controls" }, reply("Approve"), reply("Decline"))];
+    }
+    const replayed = response.headers.has("Idempotent-Replayed") ? REPLAY : "";
+    return [line(response.ok ? "good" : "bad", statusOf(response) + replayed), ...pictures(value), el("pre", {}, pretty(text))];
+  }
+
+  async function call(click, decision) {
+    if (sendButton.disabled || click.detail > 1) return; // A double click is one call.
+    if (hasUnusedToken()) {
+      warning.textContent = "Not sent. The credential at the top was changed: press Sign in first.";
+      return;
+    }
+    const [sentKey, ended] = keyed ? keys.send(meaning(input.value)) : ["", () => {}];
+    const waiting = new AbortController();
+    key.value = sentKey;
+    answered = inForm();
+    answer.replaceChildren(el("p", { className: "controls" }, "Waiting…",
+      el("button", { className: "stop", onclick: (click) => click.detail > 1 || waiting.abort() }, "Stop waiting")));
+    edited();
+    lock(true);
+    let parts;
+    try {
+      const headers = { "Content-Type": "application/json", "Idempotency-Key": sentKey, ...decision };
+      const response = await send(path, { method: "POST", body: input.value, headers, signal: waiting.signal });
+      const body = await read(response);
+      const isUnknown = body.value === undefined || (!response.ok && body.value.class === "unknown");
+      ended(isUnknown ? "unknown" : response.ok ? "done" : "refused");
+      parts = shown(response, body);
+    } catch (error) {
+      ended("unknown");
+      parts = unanswered(waiting.signal.aborted ? "You stopped waiting." : `No answer: ${error.message}.`);
+    }
+    answer.replaceChildren(...parts.filter(Boolean));
+    edited();
+    lock(false);
+  }
+
+  input.oninput = () => {
+    key.value = keys.of(meaning(input.value));
+    edited();
+  };
+  key.oninput = () => {
+    keys.replace(meaning(input.value), key.value.trim());
+    edited();
+  };
+  newKey.onclick = () => {
+    key.value = randomKey();
+    key.oninput();
+  };
+  sendButton.onclick = call;
   return el("section", {},
     el("h3", {}, "Try it"), el("code", {}, `POST ${base}${path}`), input,
-    el("div", { className: "controls" },
-      el("button", { className: "send", onclick: start }, "Send"),
-      keyed && el("label", { className: "faint" }, "Key", key),
-      keyed && el("button", { onclick: newKey }, "New key")),
-    answer);
+    el("div", { className: "controls" }, sendButton, keyed && el("label", { className: "faint" }, "Key", key), keyed && newKey),
+    keyed && line("hint faint", KEY_HINT), warning, answer);
 }
 
 function action(path, operation) {
@@ -164,7 +331,13 @@ function action(path, operation) {
       el("span", { className: `kind ${kind}` }, kind),
       el("code", {}, operation.operationId), " ",
       el("span", { className: "faint" }, operation.summary)));
-  const fill = () => details.append(el("div", { className: "body" }, reference(operation), trial(path, operation)));
+  const whose = JSON.stringify([caller, path]);
+  const fill = () => {
+    if (!details.isConnected) return;
+    if (!trials.has(whose)) trials.set(whose, trial(path, operation, whose));
+    details.append(el("div", { className: "body" }, reference(operation), trials.get(whose)));
+    details.querySelector("textarea").oninput(); // so that no warning outlasts its cause
+  };
   details.addEventListener("toggle", fill, { once: true });
   return details;
 }
@@ -182,18 +355,38 @@ function filter() {
   }
 }
 
+const hasUnusedToken = () => byId("token").value.trim() !== token;
+let standing = "";
+
+function tellWho(text = standing) {
+  standing = text;
+  const unused = hasUnusedToken() ? " What you typed is not in use until you press Sign in." : "";
+  Object.assign(byId("who"), { textContent: text + unused, className: unused && "write" });
+  byId("sign-out").hidden = !token;
+}
+
+function signedInAs(header) {
+  const { id, tenant } = Object.fromEntries(new URLSearchParams(header));
+  return `Signed in${id ? ` as ${id}` : ""}${tenant ? `, in ${tenant}` : ""}.`;
+}
+
+let loads = 0;
+
 async function load() {
-  const asking = token;
+  const asking = ++loads;
+  tellWho(token ? "Signing in…" : "Not signed in.");
   byId("actions").replaceChildren();
   byId("download").hidden = byId("filter").hidden = true;
   notice("Loading…");
   try {
     const response = await send("/openapi.json");
-    const text = await response.text();
-    if (asking !== token) return;
-    const value = JSON.parse(text);
+    const { text, value } = await read(response);
+    if (asking !== loads) return;
+    if (value === undefined) throw new Error(`${statusOf(response)}, which is not the app's own answer.`);
+    tellWho(response.ok && token ? signedInAs(response.headers.get("Toolrig-Caller") ?? "") : "Not signed in.");
     if (!response.ok) return notice(value.message, "bad");
     spec = value;
+    caller = response.headers.get("Toolrig-Caller") ?? (token && randomKey());
     document.title = byId("title").textContent = spec.info.title;
     byId("version").textContent = spec.info.version;
     byId("about").textContent = spec.info.description ?? "";
@@ -207,6 +400,8 @@ async function load() {
     notice(!guarded ? count : token ? `${count} for this caller` : `${count} without a credential`);
     filter();
   } catch (error) {
+    if (asking !== loads) return;
+    tellWho("Not signed in.");
     notice(`The OpenAPI document could not be read: ${error.message}`, "bad");
   }
 }
@@ -214,7 +409,12 @@ async function load() {
 byId("filter").oninput = filter;
 byId("sign-in").onsubmit = (event) => {
   event.preventDefault();
-  token = byId("token").value.trim(); // kept in memory only
+  token = byId("token").value.trim();
+  load();
+};
+byId("token").oninput = () => tellWho();
+byId("sign-out").onclick = () => {
+  token = byId("token").value = "";
   load();
 };
 load();

@@ -1,0 +1,48 @@
+"""The connections of `toolrig serve`: uvicorn's, but no client can hold one by doing nothing."""
+
+import asyncio
+
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+#: Seconds between looks at a connection. One that is stalled at two in a row is closed.
+PATIENCE = 25.0
+PATIENCE_AT_SHUTDOWN = 2.0
+
+
+class HttpConnection(HttpToolsProtocol):
+    """It has one timer, so a request costs no more. A slow body is `HttpExchange`'s to refuse."""
+
+    _stopping = False
+    _stalled_at: object = None
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._look()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._timer.cancel()
+        super().connection_lost(exc)
+
+    def shutdown(self) -> None:
+        super().shutdown()
+        self._timer.cancel()
+        self._stopping, self._stalled_at = True, None
+        self._look()
+
+    def _look(self) -> None:
+        if self not in self.connections:  # It is a WebSocket now, which has pings.
+            return
+        before, self._stalled_at = self._stalled_at, self._waiting_for_client()
+        if before is not None and before == self._stalled_at:
+            self.transport.abort()  # `close` would wait for the client to read
+        patience = PATIENCE_AT_SHUTDOWN if self._stopping else PATIENCE
+        self._timer: asyncio.TimerHandle = self.loop.call_later(patience, self._look)
+
+    def _waiting_for_client(self) -> object:
+        """None while the next move is the server's. Else a value that changes with progress."""
+        request, unread = self.cycle, self.transport.get_write_buffer_size()
+        is_between_requests = request is None or request.response_complete
+        lacks_body = request is not None and request.more_body and not self.pipeline
+        if unread or is_between_requests or (lacks_body and self._stopping):
+            return request, len(self.pipeline), unread
+        return None

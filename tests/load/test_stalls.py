@@ -1,0 +1,120 @@
+"""Clients that stall, and a worker that does."""
+
+import asyncio
+import inspect
+import json
+import os
+from contextlib import AsyncExitStack, suppress
+
+import httpx2
+import pytest
+import uvicorn
+from websockets.asyncio.client import connect
+
+from tests.load.conftest import SERVE, serve
+
+STALLING = [*SERVE[:-1], "tests.load.stalling:app"]
+HEAD = (
+    b"POST %b HTTP/1.1\r\nhost: localhost\r\nauthorization: Bearer ada\r\n"
+    b"content-type: application/json\r\ncontent-length: 9\r\n\r\n"
+)
+HEALTH = b"GET /healthz HTTP/1.1\r\nhost: localhost\r\n\r\n"
+STALLS = {
+    "nothing": b"",
+    "half its headers": HEALTH[:-10],
+    **{f"no body for {path}": HEAD % path.encode() for path in ("/mcp", "/rpc", "/api/echo")},
+    "half a body": HEAD % b"/api/echo" + b"{",
+    "half a second request": HEALTH + HEALTH[:-10],
+}
+
+
+@pytest.fixture(scope="module")
+def impatient(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PATIENCE", "0.5")
+        with serve(tmp_path_factory.mktemp("stalls"), [*STALLING, "--root-path=tools/"]) as served:
+            yield served
+
+
+async def until(condition):
+    async with asyncio.timeout(20):
+        while not condition():
+            await asyncio.sleep(0.02)
+
+
+async def test_a_connection_that_stalls_or_drips_is_closed(impatient):
+    async def last_words(sent, drip=b""):
+        async with asyncio.timeout(20), impatient.connection() as (reader, writer):
+            writer.write(sent)
+            reading = asyncio.ensure_future(reader.read())
+            while not (await asyncio.wait([reading], timeout=0.05))[0]:
+                writer.write(drip)
+            with suppress(ConnectionError):
+                return reading.result()
+
+    drips = [last_words(HEALTH[:-4], b"x"), last_words(HEALTH + HEALTH[:-4], b"x")]
+    told = await asyncio.gather(*map(last_words, STALLS.values()), *drips)
+    for name, words in zip(STALLS, told, strict=False):
+        assert (b" 408 " in words) == ("body" in name), name
+
+
+async def test_a_client_that_never_reads_its_answer_is_dropped(impatient):
+    def sockets():
+        folder = f"/proc/{impatient.process.pid}/fd"
+        return len(os.listdir(folder))  # noqa: PTH208
+
+    async with impatient.connection() as (reader, writer):
+        writer.write(impatient.request("huge", {}))
+        await reader.readexactly(1)
+        with_it = sockets()
+        await until(lambda: sockets() < with_it)
+
+
+async def test_a_slow_call_and_a_quiet_websocket_are_left_alone(impatient):
+    async with connect(f"ws://127.0.0.1:{impatient.port}/rpc", proxy=None) as socket:
+        assert await impatient.call("slow", {"seconds": 1.3}) == (200, "late")
+        call = {"method": "echo", "params": {"value": 1}, "meta": {"token": "ada"}}
+        await socket.send(json.dumps({"jsonrpc": "2.0", "id": 1, **call}))
+        assert json.loads(await socket.recv())["result"] == ["ada", 1]
+
+
+def test_a_root_path_is_in_the_openapi_document(impatient):
+    url, headers = f"http://127.0.0.1:{impatient.port}/openapi.json", {"authorization": "Bearer a"}
+    assert httpx2.get(url, headers=headers, trust_env=False).json()["servers"] == [
+        {"url": "/tools"}
+    ]
+
+
+async def test_no_stalled_client_holds_up_shutdown_and_a_running_call_is_answered(tmp_path):
+    with serve(tmp_path, STALLING) as server:
+        async with AsyncExitStack() as stack:
+            for sent in [*STALLS.values(), server.request("huge", {})]:
+                reader, writer = await stack.enter_async_context(server.connection())
+                writer.write(sent)
+            await reader.readexactly(1)
+            running = asyncio.ensure_future(server.call("slow", {"seconds": 2.5}))
+            await until((tmp_path / "effects").exists)
+            server.process.terminate()
+            assert await running == (200, "late")
+            await until(lambda: server.process.poll() is not None)
+    assert "ERROR" not in (tmp_path / "log").read_text()
+
+
+@pytest.mark.skipif(
+    "timeout_worker_healthcheck" not in inspect.signature(uvicorn.run).parameters,
+    reason="--workers needs uvicorn 0.37.",
+)
+async def test_writes_finish_while_a_read_holds_a_workers_gil(tmp_path):
+    calls = [("outlast", {"name": name}) for name in "abc"] + [
+        ("hold", {"writes": 3, "seconds": 7})
+    ]
+    # One batch, so that they all reach one worker.
+    batch = [
+        {"jsonrpc": "2.0", "id": id, "method": method, "params": params}
+        for id, (method, params) in enumerate(calls)
+    ]
+    with serve(tmp_path, [*STALLING, "--workers=2"]) as server:
+        url, headers = f"http://127.0.0.1:{server.port}/rpc", {"authorization": "Bearer ada"}
+        await until(lambda: (tmp_path / "log").read_text().count("startup complete") == 2)
+        answers = httpx2.post(url, json=batch, headers=headers, timeout=60, trust_env=False).json()
+    assert [each["result"] for each in answers] == ["a", "b", "c", None]
