@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 from benchmarks.rows import Row
+from toolrig.common.addresses import own_traffic
 from toolrig.testing.config import load
 from toolrig.testing.engine.run import Run
 from toolrig.testing.engine.runner import Runner, Selection
@@ -18,7 +19,6 @@ from toolrig.testing.families.fault import run_fault
 from toolrig.testing.families.scenario import baseline
 from toolrig.testing.plan import plan
 from toolrig.testing.results import Status
-from toolrig.testing.sandbox.in_process import own_traffic
 
 ATLAS = Path(__file__).parents[2] / "examples" / "atlas"
 SERVER = """

@@ -13,8 +13,8 @@ import requests
 from starlette.applications import Starlette
 
 from tests.sandbox.ledger import ledger
+from toolrig.common.addresses import own_traffic
 from toolrig.testing.sandbox import Credential, Sandbox, SandboxError, Upstream
-from toolrig.testing.sandbox.in_process import own_traffic
 
 ROWS = "https://ledger.test/rows"
 LIBRARIES = pytest.mark.parametrize("library", [httpx, httpx2, requests])
@@ -49,7 +49,7 @@ def test_sandboxes_for_commands_are_separate():
 def test_an_address_that_is_not_named_gets_nothing(library):
     with socket.create_server(("127.0.0.1", 0)) as bystander:
         address = f"http://127.0.0.1:{bystander.getsockname()[1]}"
-        fails = pytest.raises(AssertionError, match=f"not sent: POST {address}\\.$")
+        fails = pytest.raises(AssertionError, match=f"not sent: POST {address}\\. Name it")
         with fails, Sandbox({}), pytest.raises(Exception, match="refused"):
             library.post(f"{address}/hook/secret")
         bystander.setblocking(False)

@@ -2,9 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from typing import Protocol
 
 from toolrig.client.replies import Response
+from toolrig.common.addresses import own_traffic
 
 #: The most bytes of one answer that a client reads, unless told otherwise.
 REPLY_LIMIT = 32 * 1024 * 1024
@@ -42,6 +44,11 @@ class HttpServer(ABC):
     """Something that answers HTTP requests."""
 
     reply_limit = REPLY_LIMIT
+    #: Whether toolrig speaks to it, and not code under test, so that no sandbox steps in.
+    is_own = False
+
+    def marked(self) -> AbstractContextManager[None]:
+        return own_traffic() if self.is_own else nullcontext()
 
     @abstractmethod
     async def open(

@@ -15,7 +15,8 @@ _USUAL_HEADERS = [("accept-encoding", "identity"), ("user-agent", "toolrig")]
 class UrlServer(HttpServer):
     """Follows no redirect and keeps no cookie, so a credential goes only where it was sent."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, *, is_own: bool = False) -> None:
+        self.is_own = is_own
         try:
             self._url = httpx2.URL(url)
         except httpx2.InvalidURL as error:
@@ -46,12 +47,10 @@ class UrlServer(HttpServer):
         given = {name.lower() for name, _ in headers}
         usual = [line for line in _USUAL_HEADERS if line[0] not in given]
         lines = [(name.encode(), value.encode()) for name, value in headers + usual]
-        # The extension tells a sandbox in this process that the request is not an upstream call.
-        request = httpx2.Request(
-            method, target, headers=lines, content=body, extensions={"toolrig_direct": True}
-        )
+        request = httpx2.Request(method, target, headers=lines, content=body)
         try:
-            response = await self._client.send(request, stream=True, follow_redirects=False)
+            with self.marked():
+                response = await self._client.send(request, stream=True, follow_redirects=False)
         except httpx2.LocalProtocolError:
             # Its text would quote the header, which may be a credential.
             raise ValueError("A header holds characters that HTTP does not allow.") from None

@@ -236,7 +236,8 @@ class WebSocketTransport(RpcTransport):
             return await open_in_memory(self._server, url, headers, hang_up_at)
         from toolrig.client.network import NetworkSocket
 
-        return await NetworkSocket.open(url, headers, self._server.reply_limit)
+        with self._server.marked():
+            return await NetworkSocket.open(url, headers, self._server.reply_limit)
 
     async def _make_room(self) -> None:
         idle = [kind for kind, line in self._lines.items() if line.idle]

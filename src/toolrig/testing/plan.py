@@ -10,10 +10,10 @@ from toolrig.testing.config.cases import MODEL_FAMILIES
 from toolrig.testing.engine.run import Run
 from toolrig.testing.engine.runner import Check, Selection, in_order, verdict_on
 from toolrig.testing.engine.tools import ToolUnderTest
-from toolrig.testing.families import FAMILIES
+from toolrig.testing.families import FAMILIES, upstream
 from toolrig.testing.results import Verdict, failed, skipped
 
-ALL_FAMILIES = (*inspection.FAMILIES, *FAMILIES, "fuzz")
+ALL_FAMILIES = (*inspection.FAMILIES, *FAMILIES, "upstream", "fuzz")
 #: Their cases stand in the file, so their ids are checked when it is read.
 LISTED_IN_THE_FILE = ("contract", *MODEL_FAMILIES)
 
@@ -43,6 +43,7 @@ async def plan(run: Run, selection: Selection | None = None, gate: bool = False)
     opens = any(selection.may_match(family, ALL_FAMILIES) for family in inspection.FAMILIES)
     checks = await _opening(run) if opens else []
     checks += [each for found in await in_order(checks_of, parts, run.workers) for each in found]
+    checks += upstream.checks(run)
     # Without the gate, one of its checks can still be run again by its id.
     added = tuple(f"{family}:" for family in LISTED_IN_THE_FILE)
     if gate or any(each.startswith(added) for each in selection.expressions):
@@ -83,12 +84,7 @@ def _why_not(run: Run, tool: ToolUnderTest) -> Verdict | None:
         return skipped(
             "The file gives no examples for it.", fix="Add examples under [tools.<name>]."
         )
-    if not run.may_run(tool):
-        return skipped(
-            "It is not marked read-only, so it was not run.",
-            fix="If its writes reach nothing real, set `sandboxed = true` or pass --allow-writes.",
-        )
-    return None
+    return run.why_not_run(tool)
 
 
 def _stale_known_failures(run: Run, ids: list[str], passed_over: set[str]) -> Iterator[Check]:

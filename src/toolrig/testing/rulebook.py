@@ -66,6 +66,7 @@ _ROWS = (
     RuleRow("end_to_end", "A model does not finish the task"),
     RuleRow("echo", "The body of an upstream's 5xx is in the reply", "warn"),
     # The tests themselves.
+    RuleRow("upstream", "No example reaches an upstream that the file names"),
     RuleRow("known_failures", "An entry of [known_failures] is out of date"),
     RuleRow("gate", "What passed does not cover every tool"),
 )

@@ -36,6 +36,8 @@ def broken_references(config: Config) -> Iterator[Mistake]:
         yield ("token_header",), "A command has no headers. Name its variable with token_env."
     if config.env and config.url:
         yield ("env",), "A server at a URL is running already, so env cannot reach it."
+    if config.reach and config.url:
+        yield ("reach",), "A server at a URL is running already, and reaches whatever it likes."
     for name, upstream in config.upstreams.items():
         if config.command and not (upstream.env or upstream.port):
             yield ("upstreams", name), "A command finds an upstream only through env or port."

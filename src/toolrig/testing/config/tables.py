@@ -4,8 +4,9 @@ import os
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, PrivateAttr, field_validator, model_validator
+from pydantic import AfterValidator, Field, PrivateAttr, field_validator, model_validator
 
+from toolrig.common.addresses import Address
 from toolrig.common.environment import TOKEN_VARIABLE
 from toolrig.testing.config.cases import (
     EndToEndCase,
@@ -23,7 +24,12 @@ FORMAT_VERSION = 1
 ANONYMOUS = "anonymous"
 
 Denial = Literal["hidden", "forbidden"]
-Address = Annotated[str, Field(pattern=r"^https?://[^\s/]+")]
+Url = Annotated[str, Field(pattern=r"^https?://[^\s/]+")]
+
+
+def _connectable(address: str) -> str:
+    Address.parse(address)
+    return address
 
 
 class CallerEntry(Section):
@@ -91,12 +97,14 @@ class Config(Section):
     token_env: Words = TOKEN_VARIABLE
     #: Over HTTP, a header that takes the bare token, in place of `Authorization: Bearer`.
     token_header: Annotated[str, Field(pattern=r"^[A-Za-z0-9-]+$")] | None = None
-    url: Address | None = None
+    url: Url | None = None
     #: Where an ASGI target serves MCP.
     mcp_path: Annotated[str, Field(pattern="^/")] | None = None
     #: Where an App's examples and permissions are tried. Unset, everywhere.
     surfaces: Annotated[list[str], Field(min_length=1)] | None = None
     sandboxed: bool = False
+    #: Addresses that the target may really connect to.
+    reach: list[Annotated[str, AfterValidator(_connectable)]] = Field(default_factory=list)
     deadline: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
     denied: Denial | None = None
     callers: dict[str, CallerEntry] = Field(default_factory=dict)

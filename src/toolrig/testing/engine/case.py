@@ -11,7 +11,7 @@ from typing import Any
 
 from pydantic import JsonValue
 
-from toolrig.client import AsyncClient, NoAnswer, Reply
+from toolrig.client import AsyncClient, NoAnswer, Reply, TimedOut
 from toolrig.client import Tool as Listed
 from toolrig.common.json import as_text
 from toolrig.contract.definitions import KEY_ARGUMENT
@@ -99,6 +99,14 @@ class Case:
     def note(self, kind: str, text: str) -> None:
         self.timeline.append(Event(kind, text))
 
+    def filled(self, value: Any) -> Any:
+        """A copy, with this case's folder for each `{tmp}`."""
+        if isinstance(value, Mapping):
+            return {name: self.filled(each) for name, each in value.items()}
+        if isinstance(value, list):
+            return [self.filled(each) for each in value]
+        return value.replace("{tmp}", str(self.tmp)) if isinstance(value, str) else value
+
     async def client(self, caller: str, via: str = MCP) -> AsyncClient:
         """A client with the caller's token, which approves whatever it is asked to."""
         if (caller, via) not in self._clients:
@@ -149,7 +157,7 @@ class Case:
     ) -> CallResult:
         """Send exactly these arguments to any name, off the record."""
         client = await self.client(caller, via)
-        arguments = dict(arguments)
+        arguments = self.filled(arguments)
         # Off MCP, an App's key is no argument: each surface has its own place for it.
         options.setdefault("key", False if via == MCP else arguments.pop(KEY_ARGUMENT, False))
         if deadline := self.config.deadline:
@@ -169,6 +177,8 @@ class Case:
 
     async def measure(self, caller: str, like: EffectValues | None = None) -> EffectValues:
         """Read every effect, asking tools as `caller`, or as whoever was asked for `like`."""
+        if self.effects and self.config.command and like is None:
+            await self._start_process(caller)
         if self.sandbox.upstreams:
             await asyncio.to_thread(self.sandbox.idle)
         values: dict[str, JsonValue] = {}
@@ -187,6 +197,17 @@ class Case:
         if before.values and self.timeline[-1:] != [Event("effects", str(moved))]:
             self.note("effects", str(moved))
         return moved
+
+    async def _start_process(self, caller: str) -> None:
+        """A command may make its tables as it starts. It may also refuse to start for a caller."""
+        for each in dict.fromkeys([caller, *self.config.caller_names]):
+            try:
+                await (await self.client(each)).connect()
+            except TimedOut:
+                return
+            except (ActionError, NoAnswer):
+                continue
+            return
 
     def _note_requests(self, earlier: int) -> None:
         first = max(earlier, self._noted_requests)

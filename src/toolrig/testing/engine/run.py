@@ -26,8 +26,9 @@ from toolrig.testing.engine.effect_sources import sources_of
 from toolrig.testing.engine.runner import Stopped
 from toolrig.testing.engine.setup import CaseFactory, errors_logged
 from toolrig.testing.engine.tools import ToolUnderTest
-from toolrig.testing.results import CannotRun, failed
+from toolrig.testing.results import CannotRun, Verdict, failed, skipped
 from toolrig.testing.rig.traits import ToolTraits
+from toolrig.testing.rulebook import broke
 from toolrig.testing.secrets import Secrets, shortened
 
 
@@ -37,10 +38,14 @@ async def discover(run: "Run") -> None:
             await _find_tools(run, case)
             run.config.source.refuse(_unknown_names(run))
             await _try_the_effects(run, case)
-    except CannotRun:
+            run.strays_at_start = case.sandbox.stray_problems()
+    except CannotRun as error:
+        if strays := run.factory.last_strays():
+            raise CannotRun("\n  ".join([str(error), *strays])) from error
         raise
     except (Exception, SystemExit) as error:
         why = f"The target did not start. {type(error).__name__}: {error}"
+        why = "\n  ".join([why, *run.factory.last_strays()])
         raise run.config.source.mistake(("target",) if run.config.target else (), why) from error
 
 
@@ -127,6 +132,8 @@ async def _try_the_effects(run: "Run", case: Case) -> None:
 
 Value = TypeVar("Value")
 
+_GIVE_TIME_OUTS = "Give every request a time-out."
+
 
 class Run:
     """Entering it starts the target once, to see its tools and to hold the file against them."""
@@ -149,6 +156,9 @@ class Run:
         self.seen_by: dict[str, list[str]] = {}
         #: Why a caller got no listing.
         self.refusals: dict[str, Exception] = {}
+        #: The upstreams that have had a request, in any case so far.
+        self.reached: set[str] = set()
+        self.strays_at_start: list[str] = []
         self.vias = [MCP]
         self.factory = CaseFactory(config)
         #: The effects that may be read.
@@ -181,7 +191,25 @@ class Run:
         return self.fresh and all(each.starts_fresh for each in self.effects.values())
 
     def may_run(self, tool: ToolUnderTest) -> bool:
-        return self.may_write or not tool.writes
+        return self.why_not_run(tool) is None
+
+    def why_not_run(self, tool: ToolUnderTest) -> Verdict | None:
+        if tool.needs_task:
+            return skipped(
+                'It runs only as a task (taskSupport is "required"), and toolrig starts none.',
+                fix='To test it, let it take a plain call too, with taskSupport "optional".',
+            )
+        if self.may_write or not (tool.writes or tool.sign_of_writing):
+            return None
+        why = (
+            "not marked read-only"
+            if tool.writes
+            else f"marked read-only, but {tool.sign_of_writing}"
+        )
+        return skipped(
+            f"It is {why}, so it was not run.",
+            fix="If its writes reach nothing real, set `sandboxed = true` or pass --allow-writes.",
+        )
 
     def surfaces(self) -> list[tuple[str, str]]:
         """Each way to reach the tools: the Rig's `via`, and what it adds to a check's id."""
@@ -214,16 +242,20 @@ class Run:
             with ExitStack() as stack:
                 if self.config.target:
                     stack.enter_context(errors_logged(lambda text: case.note("log", text)))
-                yield case
-            if strict and (problems := parts.sandbox.problems()):
-                raise Stopped(
-                    failed(
-                        problems[0],
-                        evidence=problems[1:],
-                        fix="Name every upstream in the file, and give every request a time-out.",
-                        timeline=case.timeline,
-                    )
+                stack.callback(
+                    lambda: self.reached.update(r.upstream for r in parts.sandbox.requests)
                 )
+                try:
+                    yield case
+                except EffectUnreadable:
+                    if not (strict and parts.sandbox.strays):  # Else those are the likelier cause.
+                        raise
+        # Only now, since a server may make requests as it stops.
+        if strict and (problems := parts.sandbox.problems()):
+            is_stray = bool(parts.sandbox.strays)
+            fix = "Name it under [upstreams], or in `reach`." if is_stray else _GIVE_TIME_OUTS
+            verdict = failed(problems[0], evidence=problems[1:], fix=fix, timeline=case.timeline)
+            raise Stopped(broke("stray", verdict) if is_stray else verdict)
 
     async def once(self, key: Hashable, work: Callable[[], Awaitable[Value]]) -> Value:
         """What `work` gives, done only for the first check that asks by this key."""

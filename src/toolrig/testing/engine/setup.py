@@ -23,6 +23,7 @@ from typing import Any, NamedTuple
 from pydantic import JsonValue
 
 from toolrig.client import Command
+from toolrig.common.addresses import Address
 from toolrig.common.environment import environment
 from toolrig.common.imports import ImportFailed, import_object
 from toolrig.testing.config import Config, load
@@ -30,6 +31,7 @@ from toolrig.testing.config.tables import EffectEntry
 from toolrig.testing.effects import picked
 from toolrig.testing.rig import AsyncRig
 from toolrig.testing.sandbox import Sandbox, SandboxError
+from toolrig.testing.sandbox.guard import thread_guarded
 
 MOST_WORKERS = 8
 #: With no `deadline` in the file, how long we wait before calling it no answer.
@@ -54,6 +56,7 @@ class CaseFactory:
         self._kept_tmp: Path | None = None
         #: The server of the last case, where the target is imported.
         self._server: object = None
+        self._last_sandbox: Sandbox | None = None
 
     @property
     def workers(self) -> int:
@@ -80,6 +83,8 @@ class CaseFactory:
     async def parts(self) -> AsyncIterator[CaseParts]:
         config = self._config
         async with AsyncExitStack() as stack:
+            if config.target and not self._kept_tmp:
+                self._lasting.enter_context(thread_guarded(set(map(Address.parse, config.reach))))
             # The first folder lasts, since a module may read its path once, at import.
             owner = self._lasting if config.target and not self._kept_tmp else stack
             tmp = self._kept_tmp if self._kept_tmp and not self.fresh else _new_folder(owner)
@@ -99,12 +104,22 @@ class CaseFactory:
 
     async def let_go(self) -> None:
         """End the kept server. The next case starts it again."""
-        rig, self._kept_rig = self._kept_rig, None
-        if rig:
-            await rig.aclose()
+        if rig := self._kept_rig:
+            async with self.parts() as parts:  # It may have an outbox to flush.
+                self._kept_rig = None
+                await _stop(rig, parts.sandbox)
 
     async def aclose(self) -> None:
-        await self._lasting.aclose()
+        async with self._lasting:
+            try:
+                await self.let_go()
+            finally:
+                if self._kept_rig:  # No sandbox would open.
+                    await self._kept_rig.aclose()
+
+    def last_strays(self) -> list[str]:
+        """What the latest sandbox stopped, which may be why the target could not start."""
+        return self._last_sandbox.stray_problems() if self._last_sandbox else []
 
     def _open_sandbox(self, stack: AsyncExitStack) -> Sandbox:
         config = self._config
@@ -112,10 +127,14 @@ class CaseFactory:
             upstreams = {
                 name: each.resolve(config.folder) for name, each in config.upstreams.items()
             }
-            in_process = config.target is not None
-            return stack.enter_context(
-                Sandbox(upstreams, in_process=in_process, deadline=config.deadline, strict=False)
+            self._last_sandbox = sandbox = Sandbox(
+                upstreams,
+                in_process=config.target is not None,
+                deadline=config.deadline,
+                strict=False,
+                reach=config.reach,
             )
+            return stack.enter_context(sandbox)
         except SandboxError as error:
             raise config.source.mistake(("upstreams",), str(error)) from error
 
@@ -132,21 +151,21 @@ class CaseFactory:
             target = self._import(config.target, "target")
         path: Any = {"path": config.mcp_path} if config.mcp_path else {}
         deadline = max(config.deadline, TIME_TO_START) if config.deadline else PATIENCE
-        async with AsyncExitStack() as opening:
-            rig = AsyncRig[Any](target, approve=True, deadline=deadline, **path)
-            try:
-                await opening.enter_async_context(rig)
-            except Exception as error:
-                if self._server is None:
-                    raise
-                raise config.source.mistake(("target",), _not_again(error)) from error
-            if config.target:
-                self.fresh = rig.server is not target and rig.server is not self._server
-                self._server = rig.server
-            # Once, as in production: a lifespan may close what was opened at import.
-            if config.target and rig.kind != "app" and not self.fresh:
-                self._kept_rig, stack = rig, self._lasting
-            stack.push_async_exit(opening.pop_all())
+        rig = AsyncRig[Any](target, approve=True, deadline=deadline, **path)
+        try:
+            await rig.start()
+        except Exception as error:
+            if self._server is None:
+                raise
+            raise config.source.mistake(("target",), _not_again(error)) from error
+        if config.target:
+            self.fresh = rig.server is not target and rig.server is not self._server
+            self._server = rig.server
+        # Once, as in production: a lifespan may close what was opened at import.
+        if config.target and rig.kind != "app" and not self.fresh:
+            self._kept_rig = rig
+        else:
+            stack.push_async_callback(_stop, rig, sandbox)
         return rig
 
     def _import(self, reference: str, *place: str) -> object:
@@ -154,6 +173,14 @@ class CaseFactory:
             return import_object(reference, self._config.folder)
         except ImportFailed as error:
             raise self._config.source.mistake(place, str(error)) from error
+
+
+async def _stop(rig: AsyncRig, sandbox: Sandbox) -> None:
+    try:
+        await rig.aclose()
+    except Exception:
+        if not sandbox.strays:  # Else it failed for what we stopped, and that is what to report.
+            raise
 
 
 def _not_again(error: Exception) -> str:
@@ -184,6 +211,7 @@ def configured_sandbox(path: Path, **options: Any) -> Sandbox:
     config = load(path, needs_tokens=False)
     upstreams = {name: each.resolve(config.folder) for name, each in config.upstreams.items()}
     effects = {name: partial(_read, each) for name, each in config.effects.items() if each.get}
+    options.setdefault("reach", config.reach)
     return Sandbox(upstreams, effects=effects | options.pop("effects", {}), **options)
 
 

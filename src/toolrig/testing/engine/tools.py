@@ -35,6 +35,22 @@ class ToolUnderTest:
         return _table(self.listing, "annotations").get("readOnlyHint") is not True
 
     @property
+    def sign_of_writing(self) -> str | None:
+        """What speaks against a claim to be read-only."""
+        signs = {
+            "the file gives it effects": any(self.effects.values()),
+            "it takes an idempotency key": self.key,
+            "it is also marked destructive": _table(self.listing, "annotations").get(
+                "destructiveHint"
+            ),
+        }
+        return next((sign for sign, is_there in signs.items() if is_there), None)
+
+    @property
+    def needs_task(self) -> bool:
+        return _table(self.listing, "execution").get("taskSupport") == "required"
+
+    @property
     def parameters(self) -> Mapping[str, Any]:
         return _table(_table(self.listing, "inputSchema"), "properties")
 

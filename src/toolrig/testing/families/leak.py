@@ -42,7 +42,12 @@ async def _judge(run: Run, tool: ToolUnderTest, caller: str) -> Verdict:
     heard = [
         (_as_sent(measured.answer), measured.timeline) for measured in [*measured_calls, *failing]
     ]
-    heard += [await _with_notifications(run, tool, caller, each) for each in tool.examples(caller)]
+    inputs = [*tool.examples(caller), *(each.arguments for each in tool.entry.failing_examples)]
+    heard += [await _with_notifications(run, tool, caller, each) for each in inputs]
+    # Before the calls below can use an example up.
+    unseen_texts = [each for each in hidden if not await _shown_to_another(run, tool, caller, each)]
+    for other in _others(run, tool, caller):
+        heard += await _after_another(run, tool, caller, other)
     for sent, timeline in heard:
         if places := [place for text in hidden if (place := _excerpt(run, text, sent))]:
             return failed(
@@ -57,7 +62,6 @@ async def _judge(run: Run, tool: ToolUnderTest, caller: str) -> Verdict:
             evidence=[str(measured.answer) for measured in measured_calls[:1]],
             fix="Make an example succeed first.",
         )
-    unseen_texts = [each for each in hidden if not await _shown_to_another(run, tool, caller, each)]
     if unseen := ", ".join(map(as_text, unseen_texts)):
         return warned(
             f"This proves nothing: no other caller's reply holds {unseen}.",
@@ -76,8 +80,8 @@ async def _with_notifications(
     """A server sends its progress and its log only to a call that asks for them."""
     arguments = tool.keyed(example)
     meta = {"progressToken": "leak", "io.modelcontextprotocol/logLevel": "debug"}
-    params = {"name": tool.name, "arguments": arguments, "_meta": meta}
     async with run.case() as case:
+        params = {"name": tool.name, "arguments": case.filled(arguments), "_meta": meta}
         case.note("call", f"{tool.name} {as_text(arguments)} as {caller}, with progress and logs")
         client = await case.client(caller)
         try:
@@ -88,14 +92,28 @@ async def _with_notifications(
     return response.text, case.timeline
 
 
-async def _shown_to_another(run: Run, tool: ToolUnderTest, caller: str, text: str) -> bool:
+async def _after_another(
+    run: Run, tool: ToolUnderTest, caller: str, other: str
+) -> list[tuple[str, Sequence[Event]]]:
+    """A server may keep its first caller's credential or answer, and use it for the next."""
+    async with run.case() as case:
+        for example in tool.examples(other):
+            await case.call(tool, example, other)
+        answers = [await case.call(tool, example, caller) for example in tool.examples(caller)]
+    return [(_as_sent(answer), case.timeline) for answer in answers]
+
+
+def _others(run: Run, tool: ToolUnderTest, caller: str) -> list[str]:
     candidates = tool.allowed or run.config.caller_names
-    for other in candidates:
-        if other != caller and other not in tool.denied:
-            for example in tool.examples(other):
-                measured = await run.measured_call(tool, other, example)
-                if find(text, _as_sent(measured.answer)):
-                    return True
+    return [each for each in candidates if each != caller and each not in tool.denied]
+
+
+async def _shown_to_another(run: Run, tool: ToolUnderTest, caller: str, text: str) -> bool:
+    for other in _others(run, tool, caller):
+        for example in tool.examples(other):
+            measured = await run.measured_call(tool, other, example)
+            if find(text, _as_sent(measured.answer)):
+                return True
     return False
 
 

@@ -57,9 +57,12 @@ _GIVE_TIME_OUTS = "Give each upstream request a time-out that is shorter than th
 
 
 def stays_in_the_sandbox(scenario: Scenario) -> Verdict | None:
-    if strays := scenario.case.sandbox.strays:
+    if strays := scenario.case.sandbox.stray_problems():
         message = "It tried to reach an address that the file does not name. Nothing was sent."
-        return broke("stray", failed(message, evidence=strays, fix="Name it under [upstreams]."))
+        return broke(
+            "stray",
+            failed(message, evidence=strays, fix="Name it under [upstreams], or in `reach`."),
+        )
     return None
 
 

@@ -19,10 +19,10 @@ from pydantic_ai.models import ModelRequestParameters, infer_model
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
+from toolrig.common.addresses import own_traffic
 from toolrig.contract.clock import Clock
 from toolrig.testing.models.model import Model, NoVerdict, Prompt, ToolCall, ToolResult, Turn
 from toolrig.testing.results import CannotRun
-from toolrig.testing.sandbox.in_process import own_traffic
 from toolrig.testing.secrets import SHORTEST_SECRET
 
 _MALFORMED = "MALFORMED_FUNCTION_CALL"

@@ -230,7 +230,7 @@ class UrlTarget(Target):
     def http(self) -> HttpServer:
         from toolrig.client.url import UrlServer
 
-        return UrlServer(self.server)
+        return UrlServer(self.server, is_own=True)
 
     async def start(self) -> None:
         self.closing.push_async_callback(self.http.aclose)

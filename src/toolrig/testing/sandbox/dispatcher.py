@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from contextlib import AsyncExitStack, suppress
 from urllib.parse import urlsplit
 
+from toolrig.common.addresses import Address
 from toolrig.common.loops import Held
 from toolrig.testing.sandbox.faults import FAULTS, Injection
 from toolrig.testing.sandbox.messages import NetworkFailure, Sent, UpstreamRequest, UpstreamResponse
@@ -45,27 +46,36 @@ class Dispatcher:
         self.injections: list[Injection] = []
         self.lockstep: Lockstep | None = None
         #: The requests that were for no upstream, and were not sent.
-        self.strays: list[str] = []
+        self.strays: dict[str, Address] = {}
         self._bases: list[tuple[str, str, str]] = []
 
     def answer_at(self, address: str, upstream: str) -> None:
         bases = [*self._bases, (*_split(address.rstrip("/")), upstream)]
         self._bases = sorted(bases, key=lambda base: -len(base[1]))
 
-    def route(self, sent: Sent) -> UpstreamRequest | None:
-        """The request, addressed to the upstream that its URL means. Safe on any thread."""
-        origin, target = _split(sent.url)
+    def find(self, url: str) -> tuple[str, str] | None:
+        """The upstream that a URL means, and its path there. Safe on any thread."""
+        origin, target = _split(url)
         for base_origin, base_path, name in self._bases:
             rest = target.removeprefix(base_path)
             if origin == base_origin and target.startswith(base_path) and rest[:1] in "/?":
-                return UpstreamRequest.of(name, sent, rest)
-        # The path is left out: that of a webhook is its secret.
-        self.strays.append(f"{sent.method} {origin}")
+                return name, rest
         return None
+
+    def route(self, sent: Sent) -> UpstreamRequest | None:
+        """The request, addressed to its upstream, or else noted as a stray."""
+        if found := self.find(sent.url):
+            return UpstreamRequest.of(found[0], sent, found[1])
+        # The path is left out: that of a webhook is its secret.
+        self.stray(f"{sent.method} {_split(sent.url)[0]}", Address.of_url(sent.url))
+        return None
+
+    def stray(self, what: str, address: Address) -> None:
+        self.strays[what] = address
 
     async def reset(self) -> None:
         await self.aclose()
-        self.requests, self.injections, self.strays = [], [], []
+        self.requests, self.injections, self.strays = [], [], {}
         for name, upstream in self._upstreams.items():
             held = Held(run_backend(name, upstream))
             self._running.push_async_callback(held.aclose)

@@ -1,41 +1,78 @@
-"""The sandbox in memory, for httpx and httpx2, and what a silence costs the caller."""
+"""The sandbox in its own process: in memory for httpx and requests, on loopback for the rest."""
 
 import asyncio
+import os
 import threading
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Collection, Iterator
 from concurrent.futures import Future
-from contextlib import ExitStack, contextmanager
-from contextvars import ContextVar
-from functools import cache
+from contextlib import ExitStack
+from functools import cache, partial
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 from unittest.mock import patch
+from urllib.parse import urlsplit
 
+from toolrig.common.addresses import Address
+from toolrig.common.environment import environment
 from toolrig.common.loops import Portal
+from toolrig.testing.sandbox import loopback
 from toolrig.testing.sandbox.dispatcher import Dispatcher
+from toolrig.testing.sandbox.guard import Guard, current_guard, process_guarded
 from toolrig.testing.sandbox.messages import NetworkFailure, Sent, UpstreamRequest, UpstreamResponse
+from toolrig.testing.sandbox.patch_sockets import patch_sockets
 from toolrig.testing.sandbox.upstream import SandboxError
-
-_OWN_TRAFFIC = ContextVar("toolrig_own_traffic", default=False)
-
-
-@contextmanager
-def own_traffic() -> Iterator[None]:
-    """Requests made in this block, and by the tasks that it starts, really leave."""
-    token = _OWN_TRAFFIC.set(True)
-    try:
-        yield
-    finally:
-        _OWN_TRAFFIC.reset(token)
-
-
-def is_own_traffic() -> bool:
-    return _OWN_TRAFFIC.get()
-
 
 #: With no deadline to go by, how long a request with no time-out may wait to be cancelled.
 _PATIENCE_SECONDS = 5.0
 #: A wait has to end before the deadline does, or the tester would be the one to end it.
 _SHARE_OF_DEADLINE = 0.9
+
+
+def take_over_process(
+    dispatcher: Dispatcher,
+    portal: Portal,
+    urls: Collection[str],
+    reach: Collection[Address],
+    deadline: float | None,
+    undo: ExitStack,
+) -> None:
+    """Until `undo` closes, the sandbox answers at `urls`, and only `reach` is really reached."""
+    loop, thread = portal.run(_loop_and_thread)
+    listening = undo.enter_context(ExitStack())
+
+    def listen_as(url: str) -> int:
+        """Only once a library connects, since a certificate takes time to make."""
+        from toolrig.testing.seal import authority
+
+        scheme, netloc, *_ = urlsplit(url)
+        tls = authority.server_context(Address.of_url(url).host) if scheme == "https" else None
+        listener, route = loopback.listen(), loopback.by_origin(dispatcher, f"{scheme}://{netloc}")
+        port: int = listener.getsockname()[1]
+        serving = loopback.serve(dispatcher, route, listener, tls)
+        started = asyncio.run_coroutine_threadsafe(serving, loop)
+        listening.callback(lambda: portal.run(started.result()))
+        return port
+
+    ports = {Address.of_url(url): cache(partial(listen_as, url)) for url in urls}
+    undo.enter_context(process_guarded(Guard(reach, ports, dispatcher.stray)))
+    undo.enter_context(environment(_no_proxy_for([*ports, *reach])))
+    patch_sockets(undo)
+    router = InProcessRouter(dispatcher, loop, thread, deadline)
+    for library in filter(find_spec, ("httpx", "httpx2")):
+        patch_httpx(import_module(library), router, undo)
+    if find_spec("requests"):
+        from toolrig.testing.sandbox.patch_requests import patch_requests
+
+        patch_requests(router, undo)
+
+
+def _no_proxy_for(addresses: Collection[Address]) -> dict[str, str]:
+    """A proxy is one more address that nobody named."""
+    hosts = ["127.0.0.1", *(each.host for each in addresses if each.port)]
+    usual = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
+    listed = ",".join(dict.fromkeys(filter(None, [usual, *hosts])))
+    return {} if usual == "*" else {"no_proxy": listed, "NO_PROXY": listed}
 
 
 class InProcessRouter:
@@ -44,12 +81,18 @@ class InProcessRouter:
     def __init__(
         self,
         dispatcher: Dispatcher,
-        portal: Portal,
+        loop: asyncio.AbstractEventLoop,
+        thread: threading.Thread,
         deadline: float | None,
     ) -> None:
         self._dispatcher = dispatcher
         self._deadline = deadline
-        self._loop, self._thread = portal.run(_loop_and_thread)
+        self._loop, self._thread = loop, thread
+
+    def lets_out(self, url: str) -> bool:
+        """Whether a request goes to a real socket, where the guard has the last word."""
+        guard = current_guard()
+        return not guard or (guard.allows(Address.of_url(url)) and not self._dispatcher.find(url))
 
     def send(self, sent: Sent, timeout: float | None) -> UpstreamResponse | NetworkFailure:
         if threading.current_thread() is self._thread:
@@ -105,16 +148,12 @@ async def _loop_and_thread() -> tuple[asyncio.AbstractEventLoop, threading.Threa
     return asyncio.get_running_loop(), threading.current_thread()
 
 
-#: The request extension by which toolrig's own traffic leaves the process.
-DIRECT = "toolrig_direct"
-
-
 def patch_httpx(httpx: Any, router: InProcessRouter, undo: ExitStack) -> None:
     send_for_real = httpx.HTTPTransport.handle_request
     send_for_real_async = httpx.AsyncHTTPTransport.handle_async_request
 
     def send(transport: Any, request: Any) -> Any:
-        if request.extensions.get(DIRECT) or is_own_traffic():
+        if router.lets_out(str(request.url)):
             return send_for_real(transport, request)
         sent = _sent(request, request.read())
         for _ in _attempts(transport):
@@ -123,7 +162,7 @@ def patch_httpx(httpx: Any, router: InProcessRouter, undo: ExitStack) -> None:
         return _response(httpx, request, answer)
 
     async def send_async(transport: Any, request: Any) -> Any:
-        if request.extensions.get(DIRECT) or is_own_traffic():
+        if router.lets_out(str(request.url)):
             return await send_for_real_async(transport, request)
         sent = _sent(request, await request.aread())
         for _ in _attempts(transport):

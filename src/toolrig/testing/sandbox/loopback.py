@@ -8,7 +8,10 @@ import struct
 import threading
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cache
+from ssl import SSLContext
+from weakref import WeakSet
 
 import h11
 
@@ -64,22 +67,39 @@ def address_of(listener: socket.socket) -> str:
     return f"http://127.0.0.1:{listener.getsockname()[1]}"
 
 
+#: Says which upstream a request is for, if any.
+Route = Callable[[Sent], UpstreamRequest | None]
+
+
+def to_upstream(name: str) -> Route:
+    return lambda sent: UpstreamRequest.of(name, sent, sent.url)
+
+
+def by_origin(dispatcher: Dispatcher, origin: str) -> Route:
+    """For a connection that was meant for `origin`, where several upstreams may have a path."""
+    return lambda sent: dispatcher.route(replace(sent, url=origin + sent.url))
+
+
 async def serve(
-    dispatcher: Dispatcher, upstream: str, listener: socket.socket
+    dispatcher: Dispatcher, route: Route, listener: socket.socket, tls: SSLContext | None = None
 ) -> Callable[[], Coroutine[None, None, None]]:
     """Start answering on a port. Returns the way to stop."""
     connections: set[asyncio.Task[None]] = set()
+    writers: WeakSet[asyncio.StreamWriter] = WeakSet()
 
     def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        task = asyncio.create_task(_converse(dispatcher, upstream, reader, writer))
+        task = asyncio.create_task(_converse(dispatcher, route, reader, writer))
         connections.add(task)
         task.add_done_callback(connections.discard)
         task.add_done_callback(lambda _: writer.close())
+        writers.add(writer)
 
-    server = await asyncio.start_server(accept, sock=listener, backlog=512)
+    server = await asyncio.start_server(accept, sock=listener, backlog=512, ssl=tls)
 
     async def stop() -> None:
         server.close()
+        for writer in list(writers) if tls else ():
+            writer.transport.abort()  # Else each would wait for its client's goodbye.
         for task in connections:
             task.cancel()
         await asyncio.gather(*connections, return_exceptions=True)
@@ -89,13 +109,14 @@ async def serve(
 
 async def _converse(
     dispatcher: Dispatcher,
-    upstream: str,
+    route: Route,
     reader: asyncio.StreamReader,
     writer: asyncio.StreamWriter,
 ) -> None:
     with suppress(OSError, h11.ProtocolError):
         while sent := await _read_request(reader, writer):
-            request = UpstreamRequest.of(upstream, sent, sent.url)
+            if (request := route(sent)) is None:
+                return
             answer = await dispatcher.exchange(request)
             if answer is NetworkFailure.SILENCE:
                 await dispatcher.silence(request)
@@ -104,6 +125,7 @@ async def _converse(
                 no_linger = struct.pack("ii", 1, 0)
                 connection = writer.get_extra_info("socket")
                 connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, no_linger)
+                writer.transport.abort()  # To close TLS would say goodbye first.
                 return
             writer.write(answer.to_bytes(request.method))
             await writer.drain()

@@ -18,7 +18,7 @@ from urllib3 import HTTPConnectionPool
 from urllib3.connection import HTTPConnection
 from urllib3.exceptions import NewConnectionError
 
-from toolrig.testing.sandbox.in_process import InProcessRouter, is_own_traffic
+from toolrig.testing.sandbox.in_process import InProcessRouter
 from toolrig.testing.sandbox.messages import NetworkFailure, RequestReader, Sent
 
 
@@ -26,7 +26,7 @@ def patch_requests(router: InProcessRouter, undo: ExitStack) -> None:
     real_pool_for = HTTPAdapter.get_connection_with_tls_context
 
     def pool_for(adapter: HTTPAdapter, request: PreparedRequest, *args: Any, **named: Any) -> Any:
-        if is_own_traffic():
+        if router.lets_out(request.url or ""):
             return real_pool_for(adapter, request, *args, **named)
         parts = urlsplit(request.url or "")
         origin = f"{parts.scheme}://{parts.netloc}"

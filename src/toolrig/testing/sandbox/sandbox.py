@@ -1,15 +1,14 @@
 """The Sandbox: what a test or the engine holds. Every method blocks, and is safe on any thread."""
 
 import socket
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
-from importlib import import_module
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import JsonValue
 from pydantic_core import from_json, to_jsonable_python
 
+from toolrig.common.addresses import Address
 from toolrig.common.environment import environment
 from toolrig.common.loops import Portal
 from toolrig.common.text import did_you_mean
@@ -17,7 +16,8 @@ from toolrig.testing import observations
 from toolrig.testing.sandbox import loopback
 from toolrig.testing.sandbox.dispatcher import Dispatcher, Lockstep
 from toolrig.testing.sandbox.faults import Fault, Injection, route_matcher
-from toolrig.testing.sandbox.in_process import InProcessRouter, patch_httpx
+from toolrig.testing.sandbox.guard import reach_hint
+from toolrig.testing.sandbox.in_process import take_over_process
 from toolrig.testing.sandbox.messages import Sent, UpstreamRequest, UpstreamResponse
 from toolrig.testing.sandbox.upstream import RunningUpstream, SandboxError, Upstream
 
@@ -29,9 +29,10 @@ class Sandbox:
     """Stands between the code under test and its upstreams, while its `with` block lasts.
 
     Each of `effects` reads a count, a list or a value, for `expect`.
-    `in_process` puts the addresses in `os.environ`, answers httpx, httpx2 and requests in memory
-    and lets them reach nothing else. Without it only `env` leads here. `deadline` is the longest
-    that an answer may take. With `strict`, leaving the block fails if there are `problems()`.
+    `in_process` puts the addresses in `os.environ`, answers at each upstream's `url`, and lets
+    this process connect to nothing else but `reach`, such as "127.0.0.1:5432". Without it only
+    `env` leads here. `deadline` is the longest that an answer may take. With `strict`, leaving
+    the block fails if there are `problems()`.
     """
 
     def __init__(
@@ -42,8 +43,10 @@ class Sandbox:
         in_process: bool = True,
         deadline: float | None = None,
         strict: bool = True,
+        reach: Collection[str] = (),
     ) -> None:
         self.upstreams = dict(upstreams)
+        self.reach = frozenset(map(Address.parse, [reach] if isinstance(reach, str) else reach))
         self._effects = dict(effects or {})
         self._in_process = in_process
         self._deadline = deadline
@@ -64,12 +67,15 @@ class Sandbox:
                 for address in filter(None, (self._addresses[name], upstream.url)):
                     self._dispatcher.answer_at(address, name)
             if self._in_process:
-                self._take_over_process(portal, stack)
+                stack.enter_context(environment(self.env))
+                reach = self.reach | set(map(Address.of_url, self._addresses.values()))
+                urls = [each.url for each in self.upstreams.values() if each.url]
+                take_over_process(self._dispatcher, portal, urls, reach, self._deadline, stack)
             self.reset()
             for name, listener in listeners.items():
-                stack.callback(
-                    portal.run, portal.run(loopback.serve, self._dispatcher, name, listener)
-                )
+                route = loopback.to_upstream(name)
+                stop = portal.run(loopback.serve, self._dispatcher, route, listener)
+                stack.callback(portal.run, stop)
             self._open = stack.pop_all()
         return self
 
@@ -193,12 +199,18 @@ class Sandbox:
         """The requests that were for no upstream, and were not sent."""
         return list(self._dispatcher.strays)
 
+    def stray_problems(self) -> list[str]:
+        """Each of `strays`, with the way to allow it."""
+        urls = {Address.of_url(each.url) for each in self.upstreams.values() if each.url}
+        return [
+            f"A request to an address that no upstream names was not sent: {what}. "
+            + ("Its path is under no upstream's url." if address in urls else reach_hint(address))
+            for what, address in self._dispatcher.strays.copy().items()
+        ]
+
     def problems(self) -> list[str]:
         """What should fail a test whatever it asserts."""
-        found = [
-            f"A request to an address that no upstream names was not sent: {stray}."
-            for stray in self.strays
-        ]
+        found = self.stray_problems()
         found += [
             f"{request} has no time-out, so it would hang for ever."
             for request in self.requests
@@ -228,16 +240,6 @@ class Sandbox:
             return loopback.listen(upstream.port or 0)
         except OSError as error:
             raise SandboxError(f"{name!r} cannot have port {upstream.port}: {error}") from None
-
-    def _take_over_process(self, portal: Portal, undo: ExitStack) -> None:
-        undo.enter_context(environment(self.env))
-        router = InProcessRouter(self._dispatcher, portal, self._deadline)
-        for library in filter(find_spec, ("httpx", "httpx2")):
-            patch_httpx(import_module(library), router, undo)
-        if find_spec("requests"):
-            from toolrig.testing.sandbox.patch_requests import patch_requests
-
-            patch_requests(router, undo)
 
     def _known(self, upstream: str) -> str:
         if upstream not in self.upstreams:

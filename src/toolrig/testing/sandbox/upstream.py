@@ -53,7 +53,7 @@ class Upstream:
     staging: str | None = field(default=None, repr=False)
     #: The environment variable that holds the sandbox's address.
     env: str | None = None
-    #: In process, requests to this address are answered by the sandbox.
+    #: In process, any library's requests to this address are answered by the sandbox.
     url: str | None = None
     #: A fixed loopback port, for a server that was started beforehand.
     port: int | None = None
@@ -132,7 +132,7 @@ async def run_backend(name: str, upstream: Upstream) -> AsyncIterator[RunningUps
     if upstream.staging:
         from toolrig.client.url import UrlServer
 
-        server = UrlServer(upstream.staging)
+        server = UrlServer(upstream.staging, is_own=True)
     else:
         try:
             fake = await _build(upstream.app)
