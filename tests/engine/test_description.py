@@ -67,7 +67,7 @@ IN_THE_FILE = [
     ("sandboxed = true", "sandboxed = yes", "is not valid TOML: Invalid value (at line 3"),
     ('"request_id"', "\u201crequest_id\u201d", "There is a left double quotation mark there."),
     ("[tools.get_author]", "[tools.get.author]", 'needs quotes: [tools."get.author"].'),
-    ("examples = [{}]", "sandboxed = true", "Move it above the first [table]."),
+    ("examples = [{}]", "deadline = 5", "move it above the first [table]."),
     ("examples = [{}]", "examples_for.writer = [{}]", "'reader' is allowed but has no example."),
     (
         "examples = [{}]",

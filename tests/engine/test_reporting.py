@@ -5,13 +5,10 @@ import shlex
 from xml.etree import ElementTree
 
 import pytest
-from rich.console import Console
 
 from toolrig.testing.config import load
 from toolrig.testing.engine.run import Run
 from toolrig.testing.engine.runner import Selection, in_order
-from toolrig.testing.reports.terminal import print_report
-from toolrig.testing.results import failed
 from toolrig.testing.secrets import Secrets
 
 WIDENED = "permission:add_note:reader"
@@ -31,7 +28,7 @@ def test_a_failure_shows_the_grid_its_evidence_a_fix_and_a_command_that_reruns_i
     outcome = widened.test()
     lines = [" ".join(line.split()) for line in outcome.output.splitlines()]
     assert "Permissions writer reader anonymous" in lines
-    assert "add_note ✓ allow ✗ deny ✓ deny" in lines
+    assert "add_note ✓ allowed ✗ got in ✓ denied" in lines
     assert "notes moved by +1 (0 → 1), but should not move" in lines
     assert any(line.startswith("fix Narrow the tool's rule") for line in lines)
     rerun = outcome.checks[WIDENED]["rerun"]
@@ -127,11 +124,3 @@ def test_naming_one_tool_runs_no_other(shop):
     shop.edit("shop/server.py", "order = {", 'open("ran", "w").close(); order = {')
     assert shop.test(only="list_orders and not fault and not protocol").exit_code == 0
     assert not (shop.folder / "ran").exists()
-
-
-def test_one_rule_that_many_tools_break_is_told_in_full_three_times():
-    broken = failed("No object.", facts={"rule": "schema:root"})
-    console = Console(record=True)
-    print_report(console, [broken.named(f"schema:t{n}:root", f"t{n}") for n in range(9)], seconds=0)
-    output = console.export_text()
-    assert (output.count("FAILED"), "6 more like these" in output) == (3, True)

@@ -147,4 +147,4 @@ def test_toolrig_test_opens_with_the_failures_in_full_and_the_warnings_in_brief(
     outcome = project.test(only="protocol")
 
     assert outcome.failed == {"protocol:stdout"}
-    assert "protocol:ping" in outcome.checks["protocol:warnings"]["message"]
+    assert outcome.checks["protocol:ping"]["status"] == "warned"

@@ -40,7 +40,7 @@ examples = [{{}}]
 """
 CELLS = """[...document.querySelectorAll('[data-table="%s"] tr')]
   .map(row => [...row.cells].map(cell => (cell.firstElementChild ?? cell).textContent.trim()))"""
-OPEN = "document.querySelector(':popover-open')?.innerText"
+OPEN = "document.querySelector(':modal')?.innerText"
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +67,7 @@ def test_a_rules_owner_reads_the_failures_and_then_the_grid(reports, browser):
     assert browser.text("h1").startswith("✗ Failed")
     headings = browser.run("[...document.querySelectorAll('h2')].map(each => each.innerText)")
     assert headings[:3] == ["Failures", "Permissions", "Coverage by tool"]
-    assert "margins: clerk is denied, but the call succeeded." in browser.text("#failures")
+    assert "permission, in 1 tool, 2 checks: margins" in browser.text("#failures")
     assert {name: row for name, *row in browser.run(CELLS % "Permissions")} == {
         "Tool": ["clerk", "<i>boss</i>", "newcomer", "anonymous"],
         "margins": ["✗ got in", "✓ allowed", "! undecided", "✗ got in"],
@@ -137,7 +137,7 @@ def test_in_markdown_a_servers_text_is_only_ever_code(reports):
     tokens = [each for block in blocks for each in block.children or [block]]
     code = [each.content for each in tokens if each.type in ("code_inline", "fence")]
     rest = "".join(each.content for each in tokens if each.type not in ("code_inline", "fence"))
-    assert code.count(NAME) == 2  # a row of each table
+    assert code.count(NAME) > 2  # a row of each table, and its findings
     assert any("<script>" in each for each in code)
     assert not re.search("img|script|octocat|boss|Big", rest)
     assert rest.count("<details>") == rest.count("</details>")
@@ -168,6 +168,7 @@ def test_among_500_tools_the_broken_one_stands_out_and_none_is_lost(browser, tmp
     assert "499 more rows with nothing wrong" in shown
     browser.click("[data-table=Faults] td.failed button")
     assert "tool_432 under late_commit, step 4" in browser.until(OPEN)
+    press(browser, "Escape", 27)
 
     browser.click("[data-table=Faults] .folded summary")
     browser.click("[data-table=Faults] .folded tr:last-child td button")
@@ -179,4 +180,6 @@ def test_among_500_tools_the_broken_one_stands_out_and_none_is_lost(browser, tmp
 def test_the_summary_of_500_broken_tools_fits_in_a_comment():
     summary = as_markdown(five_hundred_tools(lambda *cell: True))
     assert len(summary) < 65_536
-    assert "7,000 failed" in summary and "470 more rows need a look" in summary
+    assert (
+        f"{500 * (3 + len(FAULTS)):,} failed" in summary and "470 more rows need a look" in summary
+    )

@@ -95,10 +95,11 @@ def test_pytest_reports_checks_tests_the_gate_and_requirements(project, pytester
         *ONLY_OURS, *workers, *REPORTS, "--toolrig-gate", timeout=120
     )
     ran.stdout.fnmatch_lines(["toolrig wrote *report.html"])
+    ran.stdout.fnmatch_lines(["* toolrig findings, *", "protocol:malformed: * (1 check)"])
     summary = read(project / "out/summary.md")
     for expected in [
         "## ✗ Failed",
-        "✗ `test:test_it.py::test_own[[redacted]]`",
+        "`test:test_it.py::test_own[[redacted]]`",
         "The test failed with AssertionError.",
         "| `stock` | ✓ allowed | ✓ denied |",
         "| `stock` | ✓ met | **✗ gap** |",

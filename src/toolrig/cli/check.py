@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import click
-from rich.text import Text
 
 from toolrig.cli.reporting import OUTPUT_FILE, Reporter, reported
 from toolrig.cli.subjects import NamesAServer, named_subject, subject_options, visit
@@ -56,6 +55,7 @@ def command(
         raise CannotRun("--update-snapshot needs --snapshot FILE.")
     subject = named_subject(context)
     reporter.secrets.add(*subject.secrets())
+    reporter.follow(subject.config)
     secrets = Secrets(*subject.lasting_secrets())
     saved = Snapshot(snapshot, secrets, update=update_snapshot) if snapshot else None
 
@@ -72,16 +72,13 @@ def command(
 
     rerun = ["toolrig", "check", *words, *_options(context)]
     after = ["--", *argv] if argv else []
-    known = subject.known_failures
-    results = (
-        reporter.settle(found, rerun=rerun, after=after, known_failures=known) if found else []
-    )
+    results = reporter.settle(found, rerun=rerun, after=after) if found else []
     if not inspection.catalogue.entries and not any_failed(results):
         raise CannotRun(inspection.why_no_tools(subject.callers))
     reporter.finish(
         results,
         title=f"toolrig check: {subject.title}",
-        sections=[Text("\n".join(map(reporter.secrets.clean, notes)))],
+        notes=notes,
         extra={
             "revisions": [each.revision for each in inspection.revisions],
             "tools": list(inspection.catalogue.entries),
@@ -106,5 +103,3 @@ def _options(context: click.Context) -> Iterator[str]:
             yield from (f"--{name.replace('_', '-')}", str(given[name]))
     for provider in given["providers"]:
         yield from ("--provider", provider)
-    if given["strict"]:
-        yield "--strict"

@@ -28,14 +28,13 @@ def command(path: Path, side: Side | None, reporter: Reporter) -> None:
     did, and 2 if none could run.
     """
     config = load(path, needs_tokens=False)
-    reporter.secrets.add(*config.secrets())
+    reporter.follow(config)
     checks = list(contract_checks(config, side))
     if not checks:
         raise CannotRun("The file has no contract cases. Add [[upstreams.NAME.contract]] tables.")
     rerun = ["toolrig", "contract", *([str(path)] if path != Path() else [])]
     with ProjectModules(config).active(), quiet():
-        known = config.known_failures
-        results = asyncio.run(reporter.run(checks, rerun=rerun, known_failures=known))
+        results = asyncio.run(reporter.run(checks, rerun=rerun))
     if all(result.status is Status.SKIPPED for result in results):
         raise CannotRun(f"No case could run. {results[0].message}")
     reporter.finish(results, title=f"toolrig contract: {', '.join(config.upstreams)}")

@@ -24,7 +24,6 @@ from toolrig.testing.models.recording import (
     open_model,
     recording_beside,
 )
-from toolrig.testing.reports.model_tables import confusion_table, scores_table
 from toolrig.testing.results import CannotRun, Result, Status
 
 COUNT = click.IntRange(1)
@@ -71,6 +70,7 @@ def run_layer(
     if chosen["only_stale"] and not chosen["model"]:
         raise click.UsageError("--only-stale needs --model.")
     config = layer.prepared(load(path), runs)
+    reporter.follow(config)
     file = recording.absolute() if recording else recording_beside(config, layer.name)
     choice = Choice(recording=file, **chosen)
     title = f"toolrig {click.get_current_context().info_name}"
@@ -92,7 +92,6 @@ def run_layer(
                 checks,
                 rerun=rerun,
                 workers=run.workers if layer.executes else choice.concurrency,
-                known_failures=config.known_failures,
             )
             # A file that was named may hold other cases' answers too.
             whole = not (reporter.selection.filters or runs or recording)
@@ -103,12 +102,13 @@ def run_layer(
     with ProjectModules(config).active(), quiet():
         results, model = asyncio.run(run_checks())
     scores, matrix = layer.scores(results), confusion(results)
-    sections = [scores_table(scores, model), *confusion_table(matrix, reporter.console.width)]
+    requests = f"{model.requests:,} request{'s' * (model.requests != 1)}"
+    spent = f"Spent {requests}, {'about ' * model.estimated}{model.tokens:,} tokens."
     extra: dict[str, Any] = {**model.facts, "requests": model.requests, "tokens": model.tokens}
     extra |= {"tokens_estimated": model.estimated}
     extra |= {"scores": asdict(scores), **({} if layer.executes else {"confusion": matrix})}
     try:
-        reporter.finish(results, title=f"{title}: {model.label}", sections=sections, extra=extra)
+        reporter.finish(results, title=f"{title}: {model.label}", closing=[spent], extra=extra)
     except click.exceptions.Exit:
         if missed := sum("could_not_run" in each.facts for each in results):
             kept = " The answers so far are kept, so --only-stale goes on from here."

@@ -2,6 +2,7 @@
 
 import functools
 import io
+import os
 import signal
 import sys
 import threading
@@ -11,16 +12,20 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import FrameType
-from typing import NoReturn, TextIO, TypeVar
+from typing import Any, NoReturn, TextIO, TypeVar
 
 import click
 from pydantic import JsonValue
 from rich import progress
-from rich.console import Console, RenderableType
+from rich.console import Console
 from rich.text import Text
 
 from toolrig.common.text import did_you_mean, printable
-from toolrig.testing.engine.runner import Check, Runner, Selection, in_order
+from toolrig.testing.config import Config
+from toolrig.testing.config.source import Source
+from toolrig.testing.engine.runner import Check, Runner, Selection, in_order, level_options
+from toolrig.testing.reports.by_tool import permissions
+from toolrig.testing.reports.model_tables import model_tables
 from toolrig.testing.reports.report import (
     RunReport,
     ServerResults,
@@ -30,9 +35,11 @@ from toolrig.testing.reports.report import (
     refuse_as_report,
     write_report,
 )
-from toolrig.testing.reports.terminal import print_report
+from toolrig.testing.reports.terminal import Terminal
 from toolrig.testing.results import CannotRun, Result, any_failed, failed
-from toolrig.testing.secrets import Secrets
+from toolrig.testing.rule_names import given_levels, refuse_unknown_rules
+from toolrig.testing.rulebook import Level
+from toolrig.testing.secrets import Secrets, possible_secrets
 
 
 @contextmanager
@@ -54,6 +61,13 @@ def _interrupt(_: int, frame: FrameType | None) -> None:
 
 Named = TypeVar("Named", Check, Result)
 OUTPUT_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
+FORMS = {
+    "json": "every check as JSON",
+    "junit": "every check as JUnit XML",
+    "sarif": "the findings as SARIF, for code scanning",
+    "html": "a report, as one HTML file",
+    "markdown": "a summary for a pull request",
+}
 
 
 def _console(stream: TextIO) -> Console:
@@ -65,18 +79,34 @@ def _console(stream: TextIO) -> Console:
 @dataclass
 class Reporter:
     selection: Selection = field(default_factory=Selection)
-    json_file: Path | None = None
-    junit_file: Path | None = None
+    #: Where to write each of the `FORMS`.
+    files: dict[str, Path] = field(default_factory=dict)
     verbose: bool = False
     strict: bool = False
-    html_file: Path | None = None
-    markdown_file: Path | None = None
+    rules: Mapping[str, Level] = field(default_factory=dict)
     secrets: Secrets = field(default_factory=Secrets)
     # Bound to the streams now, since what a target prints is diverted while it runs.
     console: Console = field(default_factory=lambda: _console(sys.stdout))
     errors: Console = field(default_factory=lambda: _console(sys.stderr))
     started: float = field(default_factory=time.perf_counter)
+    _config: Config | None = field(default=None, init=False)
+    _source: Source | None = field(default=None, init=False)
     _written: bool = field(default=False, init=False)
+
+    def __post_init__(self) -> None:
+        self._terminal = Terminal(self.console, self.verbose)
+
+    @property
+    def options(self) -> list[str]:
+        """Those that were given and that bear on a verdict, to rerun it."""
+        return level_options(self.rules, strict=self.strict)
+
+    def follow(self, config: Config | None) -> None:
+        """Hide the file's secrets, and apply its `[rules]` and `[known_failures]`."""
+        if config:
+            self.secrets.add(*config.secrets())
+            refuse_unknown_rules(config)
+            self._config, self._source = config, config.source
 
     async def run(
         self,
@@ -85,31 +115,39 @@ class Reporter:
         rerun: Sequence[str],
         after: Sequence[str] = (),
         workers: int = 1,
-        known_failures: Mapping[str, str] | None = None,
+        live: bool = False,
     ) -> list[Result]:
-        """Run the checks that `-k` selects, under a progress bar."""
-        selected = self._selected(list(checks))
-        runner = Runner(rerun, after, self.secrets, known_failures or {}, self.strict)
+        """Run the checks that `-k` selects, under a progress bar.
+
+        With `live`, each new failure is printed as it comes, and `finish` only sums those up.
+        """
+        selected, runner = self._selected(list(checks)), self._runner(rerun, after)
+        if live and self.console.is_terminal and self.errors.is_terminal:
+            self._terminal.console = self.errors  # Only the bar's console can print above it.
         with self.progress("Checking", len(selected)) as advance:
 
             async def run_one(check: Check) -> Result:
                 result = await runner.run(check)
+                if live:
+                    self._terminal.tell_news(result)
                 advance()
                 return result
 
             return await in_order(run_one, selected, workers)
 
     def settle(
-        self,
-        results: Iterable[Result],
-        *,
-        rerun: Sequence[str],
-        after: Sequence[str] = (),
-        known_failures: Mapping[str, str] | None = None,
+        self, results: Iterable[Result], *, rerun: Sequence[str], after: Sequence[str] = ()
     ) -> list[Result]:
         """As `run`, for results that are in hand already."""
-        runner = Runner(rerun, after, self.secrets, known_failures or {}, self.strict)
+        runner = self._runner(rerun, after)
         return [runner.settle(result) for result in self._selected(list(results))]
+
+    def _runner(self, rerun: Sequence[str], after: Sequence[str]) -> Runner:
+        self.secrets.add(*possible_secrets([*rerun, *after], {}))
+        named = (Path(word) for word in (*rerun[2:], *after) if os.path.isfile(word))  # noqa: PTH113
+        if not self._source and (file := next((each for each in named if each.suffix), None)):
+            self._source = Source(file, "")
+        return Runner(rerun, after, self.secrets, self._config, self.rules, self.strict)
 
     @contextmanager
     def progress(self, label: str, total: int | None = None) -> Iterator[Callable[[], None]]:
@@ -133,19 +171,31 @@ class Reporter:
         results: Sequence[Result],
         *,
         title: str,
-        sections: Iterable[RenderableType] = (),
+        notes: Iterable[str] = (),
+        closing: Iterable[str] = (),
         extra: Mapping[str, JsonValue] | None = None,
-        callers: Sequence[str] = (),
+        exit_code: int = 0,
     ) -> NoReturn:
-        """Print, write the files, and exit: 1 if a check failed, else 0."""
-        title = self.secrets.clean(title)
-        self.console.print(Text(title, "bold"), end="\n\n", soft_wrap=True)
-        seconds = time.perf_counter() - self.started
-        print_report(
-            self.console, results, sections=sections, seconds=seconds, verbose=self.verbose
+        """Print, write the files, and exit: 1 if a check failed, else `exit_code`.
+
+        In a terminal, `notes` stand under the title and `closing` at the end.
+        """
+        clean = self.secrets.clean
+        opening, ending = list(map(clean, notes)), list(map(clean, closing))
+        callers = self._config.caller_names if self._config else ()
+        part = ServerResults(results, callers=list(map(clean, callers)))
+        report = self._report(clean(title), part, [*opening, *ending])
+        self._terminal.console = self.console
+        self._terminal.report(
+            results,
+            title=report.title,
+            notes=opening,
+            tables=[permissions(part, None, filtered=report.filtered), *model_tables(results)],
+            closing=ending,
+            seconds=report.seconds,
         )
-        self._write(title, ServerResults(results, callers=callers), extra or {})
-        raise click.exceptions.Exit(1 if any_failed(results) else 0)
+        self._write(report, extra or {})
+        raise click.exceptions.Exit(1 if any_failed(results) else exit_code)
 
     def give_up(self, reason: str) -> NoReturn:
         reason = printable(self.secrets.redact(reason))
@@ -153,28 +203,33 @@ class Reporter:
         # An earlier run's report must not pass for this one's.
         result = failed("It could not run.", evidence=reason.splitlines()).named("run")
         # In `check --json mcp.json`, which names no target, that file is no report.
-        if self.json_file and not is_json_report(self.json_file):
-            self.json_file = None
+        if "json" in self.files and not is_json_report(self.files["json"]):
+            del self.files["json"]
         with suppress(CannotRun):
-            self._write("toolrig", ServerResults([result]), {})
+            self._write(self._report("toolrig", ServerResults([result])), {})
         raise click.exceptions.Exit(2)
 
-    def _write(self, title: str, part: ServerResults, extra: Mapping[str, JsonValue]) -> None:
+    def _report(self, title: str, part: ServerResults, notes: Sequence[str] = ()) -> RunReport:
+        seconds = time.perf_counter() - self.started
+        return RunReport(title, [part], seconds, self.selection.filters, notes=notes)
+
+    def _write(self, report: RunReport, extra: Mapping[str, JsonValue]) -> None:
         """Only once: what stops a run after it has reported does not replace the report."""
         if self._written:
             return
         self._written = True
-        if self.json_file:
-            write_report(self.json_file, as_json(part.results, self.secrets.clean_fields(extra)))
-        if self.junit_file:
-            write_report(self.junit_file, as_junit(part.results, title))
-        report = RunReport(
-            title, [part], time.perf_counter() - self.started, self.selection.filters
-        )
-        if self.html_file or self.markdown_file:
+        if file := self.files.get("json"):
+            write_report(file, as_json(report.results, self.secrets.clean_fields(extra)))
+        if file := self.files.get("junit"):
+            write_report(file, as_junit(report.results, report.title))
+        if file := self.files.get("sarif"):
+            from toolrig.testing.reports.sarif import as_sarif
+
+            write_report(file, as_sarif(report, self._source))
+        if self.files.keys() & {"html", "markdown"}:
             from toolrig.testing.reports.pages import write_pages
 
-            write_pages(report, self.html_file, self.markdown_file)
+            write_pages(report, self.files.get("html"), self.files.get("markdown"))
 
     def _selected(self, candidates: Sequence[Named]) -> list[Named]:
         selected = [
@@ -201,33 +256,40 @@ def reported(command: Callable[..., None]) -> Callable[..., None]:
         metavar="WORDS",
         help="Only checks whose id matches. Takes and, or, not.",
     )
-    @click.option("--json", "json_file", type=OUTPUT_FILE, help="Write the results as JSON.")
-    @click.option("--junit", "junit_file", type=OUTPUT_FILE, help="Write the results as JUnit XML.")
-    @click.option("--html", type=OUTPUT_FILE, help="Write a report, as one HTML file.")
-    @click.option("--markdown", type=OUTPUT_FILE, help="Write a summary for a pull request.")
+    @click.option(
+        "--rule",
+        "rules",
+        multiple=True,
+        metavar="NAME=LEVEL",
+        help="Set a rule to fail, warn or off.",
+    )
     @click.option("--strict", is_flag=True, help="Count warnings as failures.")
     @click.option("-v", "--verbose", is_flag=True, help="List every check, with all its evidence.")
+    @_file_options
     @functools.wraps(command)
     def with_reporter(
         *,
         keywords: Sequence[str],
-        json_file: Path | None,
-        junit_file: Path | None,
-        html: Path | None,
-        markdown: Path | None,
+        rules: Sequence[str],
         strict: bool,
         verbose: bool,
-        **options: object,
+        **options: Any,
     ) -> None:
-        reporter = Reporter(
-            Selection(keywords), json_file, junit_file, verbose, strict, html, markdown
-        )
+        files = {form: file for form in FORMS if (file := options.pop(form))}
+        reporter = Reporter(Selection(keywords), files, verbose, strict)
         try:
-            for file in filter(None, (json_file, junit_file, html, markdown)):
+            for file in files.values():
                 refuse_as_report(file)
+            reporter.rules = given_levels(rules)
             with ended_as_by_ctrl_c():
                 command(reporter=reporter, **options)
         except CannotRun as error:
             reporter.give_up(str(error))
 
     return with_reporter
+
+
+def _file_options(command: Callable[..., None]) -> Callable[..., None]:
+    for form, what in reversed(FORMS.items()):
+        command = click.option(f"--{form}", type=OUTPUT_FILE, help=f"Write {what}.")(command)
+    return command

@@ -8,11 +8,11 @@ import click
 from toolrig.cli.reporting import Reporter, reported
 from toolrig.common.loops import Portal
 from toolrig.testing.config import load
+from toolrig.testing.engine import known_failures
 from toolrig.testing.engine.run import Run
 from toolrig.testing.engine.setup import ProjectModules, quiet
 from toolrig.testing.inspection.subjects import title_of
 from toolrig.testing.plan import plan
-from toolrig.testing.reports.tables import permission_grid
 from toolrig.testing.results import Result
 
 
@@ -23,6 +23,7 @@ from toolrig.testing.results import Result
 @click.option("--workers", type=click.IntRange(1), help="Cases at a time, for a command.")
 @click.option("--fuzz", is_flag=True, help="Also send generated input, valid and invalid.")
 @click.option("--seed", type=int, default=0, help="The seed for --fuzz.")
+@click.option("--accept", is_flag=True, help="List what fails today under [known_failures].")
 @reported
 def command(
     path: Path,
@@ -31,6 +32,7 @@ def command(
     workers: int | None,
     fuzz: bool,
     seed: int,
+    accept: bool,
     reporter: Reporter,
 ) -> None:
     """Test a tool server against its description.
@@ -39,12 +41,11 @@ def command(
     did, and 2 if the tests could not run.
     """
     config = load(path)
-    reporter.secrets.add(*config.secrets())
+    reporter.follow(config)
     rerun = ["toolrig", "test"]
     rerun += [str(path)] if path != Path() else []
     rerun += ["--allow-writes"] if allow_writes else []
     rerun += ["--fuzz", "--seed", str(seed)] if fuzz else []
-    rerun += ["--strict"] if reporter.strict else []
 
     async def run_checks() -> list[Result]:
         run = Run(
@@ -57,23 +58,22 @@ def command(
             with reporter.progress("Starting"):
                 await stack.enter_async_context(run)
                 checks = await plan(run, reporter.selection, gate)
-            known = config.known_failures
-            results = await reporter.run(
-                checks, rerun=rerun, workers=run.workers, known_failures=known
-            )
+            results = await reporter.run(checks, rerun=rerun, workers=run.workers)
             if gate:
                 from toolrig.testing.coverage.judgement import judge_checks
 
-                results += await judge_checks(run, results, reporter.selection, rerun)
+                results += await judge_checks(
+                    run, results, reporter.selection, [*rerun, *reporter.options]
+                )
             return results
 
     with ProjectModules(config).active(), quiet(), closing(Portal()) as portal:
         # Unlike `asyncio.run`, this outlives a `sys.exit()` in one of the target's handlers.
         results = portal.run(run_checks)
-    grids = permission_grid(results, reporter.console.width, partial=reporter.selection.filters)
-    reporter.finish(
-        results,
-        title=f"toolrig test: {title_of(config)}",
-        sections=grids,
-        callers=config.caller_names,
-    )
+    ending = []
+    if accept:
+        accepted = known_failures.accept(config.source.file, results)
+        results, count = accepted.results, len(accepted.added)
+        ending += [f"Removed from [known_failures]: {entry}" for entry in accepted.removed]
+        ending += [f"Added {count} known failure{'s' * (count != 1)} to {config.source.file}."]
+    reporter.finish(results, title=f"toolrig test: {title_of(config)}", closing=ending)

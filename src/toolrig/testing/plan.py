@@ -1,17 +1,16 @@
 """Listing a run's checks, in an order that is the same every time."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from importlib import import_module
 
-from toolrig.common.text import unknown
 from toolrig.testing import inspection
 from toolrig.testing.config.cases import MODEL_FAMILIES
+from toolrig.testing.engine.known_failures import with_entries_checked
 from toolrig.testing.engine.run import Run
 from toolrig.testing.engine.runner import Check, Selection, in_order, verdict_on
 from toolrig.testing.engine.tools import ToolUnderTest
 from toolrig.testing.families import FAMILIES, upstream
-from toolrig.testing.results import Verdict, failed, skipped
+from toolrig.testing.results import Verdict, skipped
 
 ALL_FAMILIES = (*inspection.FAMILIES, *FAMILIES, "upstream", "fuzz")
 #: Their cases stand in the file, so their ids are checked when it is read.
@@ -51,7 +50,8 @@ async def plan(run: Run, selection: Selection | None = None, gate: bool = False)
 
         checks += await added_checks(run)
     if not selection.filters or any("known_failures" in each for each in selection.expressions):
-        checks += _stale_known_failures(run, [each.id for each in checks], set(passed_over))
+        elsewhere = {*LISTED_IN_THE_FILE, *(["fuzz"] if run.fuzz_seed is None else [])}
+        checks = with_entries_checked(run, checks, elsewhere, passed_over)
     return checks
 
 
@@ -85,17 +85,3 @@ def _why_not(run: Run, tool: ToolUnderTest) -> Verdict | None:
             "The file gives no examples for it.", fix="Add examples under [tools.<name>]."
         )
     return run.why_not_run(tool)
-
-
-def _stale_known_failures(run: Run, ids: list[str], passed_over: set[str]) -> Iterator[Check]:
-    """An entry that matches nothing would one day excuse a failure that nobody has seen."""
-    elsewhere = {*LISTED_IN_THE_FILE, *(["fuzz"] if run.fuzz_seed is None else [])}
-    for id in run.config.known_failures:
-        family, *rest = id.split(":")
-        is_judged_here = family not in elsewhere and not passed_over.intersection(rest[:1])
-        if is_judged_here and id not in ids:
-            verdict = failed(
-                unknown("check", id, ids).partition(" Known:")[0],
-                fix="Correct the id under [known_failures], or remove the entry.",
-            )
-            yield Check.decided(f"known_failures:{id}", None, verdict)

@@ -1,7 +1,7 @@
 """What a check finds. Every command and every report speaks in these."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from typing import TypedDict, Unpack
 
@@ -56,6 +56,10 @@ class Result(Verdict):
     @property
     def family(self) -> str:
         return self.id.partition(":")[0]
+
+    @property
+    def verdict(self) -> Verdict:
+        return Verdict(**{each.name: getattr(self, each.name) for each in fields(Verdict)})
 
 
 class Details(TypedDict, total=False):

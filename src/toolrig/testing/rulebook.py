@@ -4,10 +4,12 @@ A verdict names its rule in `facts["rule"]`. One that names none falls under its
 The rules of `toolrig check` are named `family:name`, and take their family's place in the order.
 """
 
-from dataclasses import dataclass, replace
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from toolrig.testing.results import Verdict
+from toolrig.testing.results import Result, Status, Verdict
 
 Level = Literal["fail", "warn", "off"]
 
@@ -67,12 +69,81 @@ _ROWS = (
     RuleRow("echo", "The body of an upstream's 5xx is in the reply", "warn"),
     # The tests themselves.
     RuleRow("upstream", "No example reaches an upstream that the file names"),
+    RuleRow("unfinished", "A check could not finish"),
     RuleRow("known_failures", "An entry of [known_failures] is out of date"),
     RuleRow("gate", "What passed does not cover every tool"),
 )
 RULEBOOK = {row.name: row for row in _ROWS}
+#: These take no level: each has its own way to be put right.
+FIXED = ("run", "known_failures", "gate")
+_PLACES = {name: place for place, name in enumerate(RULEBOOK)}
 
 
 def broke(rule: str, verdict: Verdict) -> Verdict:
     """The verdict, with the name of its rule among the facts."""
     return replace(verdict, facts={**verdict.facts, "rule": RULEBOOK[rule].name})
+
+
+def rule_of(result: Result) -> str:
+    # The gate's rules share names with families, but are about what was tested.
+    return "gate" if result.family == "gate" else str(result.facts.get("rule") or result.family)
+
+
+def meaning_of(result: Result) -> str:
+    """What is wrong, in a line. The rules of `toolrig check` say that in their message."""
+    row = RULEBOOK.get(rule_of(result))
+    return f"{row.meaning}." if row else result.message
+
+
+def harm(result: Result) -> tuple[bool, int]:
+    """A key that sorts failures before the rest, and each by its rule's place in the table."""
+    place = _PLACES.get(rule_of(result).partition(":")[0], len(_PLACES))
+    return result.status is not Status.FAILED, place
+
+
+def each_rule(result: Result) -> list[Result]:
+    """The result, and one like it for each further rule that its check broke."""
+    first = replace(result, others=())
+    shared = {name: fact for name, fact in result.facts.items() if name != "rule"}
+    return [first] + [
+        replace(
+            first,
+            status=other.status,
+            message=other.message,
+            evidence=other.evidence,
+            fix=other.fix,
+            timeline=other.timeline or result.timeline,
+            facts={**shared, **other.facts},
+        )
+        for other in result.others
+    ]
+
+
+def names_for(rule: str) -> list[str]:
+    """What sets a rule's level, the closest first: `schema:closed`, `closed`, `schema`."""
+    parts = rule.split(":")
+    short = parts[1:] if len(parts) == 2 and parts[1] not in RULEBOOK else []
+    return [rule, *short, *(":".join(parts[:end]) for end in range(len(parts) - 1, 0, -1))]
+
+
+@dataclass(frozen=True)
+class Levels:
+    """What the user set: on the command line, for one tool, and for the server. The first wins."""
+
+    given: Mapping[str, Level] = field(default_factory=dict)
+    by_tool: Mapping[str, Mapping[str, Level]] = field(default_factory=dict)
+    for_all: Mapping[str, Level] = field(default_factory=dict)
+
+    def of(self, result: Result) -> Level | None:
+        tables = (self.given, self.by_tool.get(result.tool or "", {}), self.for_all)
+        names = names_for(rule_of(result))
+        return next((table[name] for table in tables for name in names if name in table), None)
+
+
+def ids_matching(entry: str, ids: Iterable[str]) -> list[str]:
+    """Those that an entry of [known_failures] stands for. `*` is any text, and all else itself."""
+    first, *rest = map(re.escape, entry.split("*"))
+    # Atomic groups, so that many stars cannot make a slow search.
+    middle = "".join(f"(?>.*?{each})" for each in rest[:-1])
+    pattern = re.compile(f"{first}{middle}.*{rest[-1]}" if rest else first, re.DOTALL)
+    return [id for id in ids if pattern.fullmatch(id)]

@@ -3,41 +3,102 @@
 import base64
 import html
 import json
+import os
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
-from urllib.parse import parse_qsl, quote, unquote, urlsplit
+from typing import TypeVar
+from urllib.parse import quote, quote_plus, unquote, unquote_plus
 
 from pydantic import JsonValue
 
 from toolrig.common.json import each_text
 from toolrig.common.text import printable
-from toolrig.testing.results import Event, Result
+from toolrig.testing.results import Event, Result, Verdict
 
 SHORTEST_SECRET = 8
 #: A shorter one may be a plain word, and hiding that would make files differ by machine.
 SHORTEST_SURE_SECRET = 16
+#: A name that may be a secret's. A short word counts only whole, so that PATH is not one.
 SECRET_NAME = re.compile(
-    "token|secret|password|key|authorization|auth$|cookie|credential", re.IGNORECASE
+    r"(?i:token|secret|passw(?:or)?d|passphrase|key|authorization|auth$|cookie|credential|bearer)"
+    r"|(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))(?i:pass|(?<!^)pwd|pw|pat|jwt|sig|signature)(?![a-zA-Z])"
+    r"|^[Pp]wd$"
 )
+#: A name that is one for certain, so that a short value counts too.
+_SURE_NAME = re.compile(r"(?i)(pass(word|wd|phrase)?|pwd|secret|token|pat|api.?key)$")
+#: These say where a secret is, or that there is none.
+_NOT_ITS_VALUE = re.compile(r"(?i)^--no-|[-_.](file|path|dir|env)$")
+_SWITCH = re.compile(r"(?i)true|false|none|null|.{,3}")
 _URL = re.compile(r"\w+://\S+")
+_USER = re.compile(r"://([^\s/:@]*)(?::([^\s]*))?@")
+#: `name=value` and `name: value`, as in a query, a connection string, a header or JSON.
+_SETTING = re.compile(
+    r"""(?<![\w.-])(?=([\w.-]+)["']?\s*[=:]\s*(?:["']?(?:Bearer|Basic|Token|token)\s+)?"""
+    r"""(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|([^\s&;"']+)))"""
+)
+#: What keys look like: a known prefix, a UUID, or a run in which digits and letters are mixed.
+_KEY_SHAPE = re.compile(
+    r"^(sk|pk|rk|gh[pousr]|github_pat|glpat|xox[a-z])[-_].{8}|^(AKIA|AIza|eyJ).{8}"
+    r"|[0-9a-f]{8}(-[0-9a-f]{4}){3}|(?=[A-Za-z0-9]{12})[A-Za-z]*[0-9]+[A-Za-z]+[0-9]"
+    r"|(?=[A-Za-z0-9]{24})[A-Za-z]*[0-9]"
+)
 
 
 def secrets_in(words: Sequence[str], env: Mapping[str, str]) -> Iterator[str]:
-    """From a command's options or an address, and from variables."""
-    named = [*env.items(), *(pair for pair in pairwise(words) if pair[0].startswith("-"))]
-    pairs = (re.split(r"=|:\s*(?:Bearer|Basic)?\s*", word, maxsplit=1) for word in words)
-    named += [(pair[0], pair[1]) for pair in pairs if len(pair) == 2]
-    for address in _URL.findall(" ".join([*words, *env.values()])):
-        with suppress(ValueError):
-            yield from filter(None, [urlsplit(address).password])
-            named += parse_qsl(urlsplit(address).query)
+    """The credentials in a command's options, an address and variables, known by their names."""
+    for name, value in _named(words, env):
+        is_sure = _SURE_NAME.search(name) and not _SWITCH.fullmatch(value)
+        if is_sure or len(value) >= SHORTEST_SECRET:
+            yield from dict.fromkeys([value, unquote(value), unquote_plus(value)])
+
+
+def possible_secrets(words: Sequence[str], env: Mapping[str, str]) -> Iterator[str]:
+    """Those, and values that only look like keys: too unsure to judge by, but not to be shown."""
+    yield from secrets_in(words, env)
+    for text in (*words, *env.values()):
+        if not _is_a_path(text):
+            yield from filter(_KEY_SHAPE.search, re.findall(r"[\w+%-]{8,}", text))
+
+
+def _values_to_hide(words: Sequence[str]) -> Iterator[str]:
+    yield from possible_secrets(words, {})
+    yield from (value for _, value in _named(words, {}))
+    yield from (value for flag, value in pairwise(words) if flag == "-p" and _is_password(value))
+    for address in _URL.findall(" ".join(words)):
+        yield from re.findall(
+            rf"[?&#](?:[^=&]*=)?([^&#=]{{{SHORTEST_SECRET},}}=*)(?![^&#])", address
+        )
+
+
+def _is_password(value: str) -> bool:
+    """After `-p`, which is also how a port, a package and a path are given."""
+    return not (re.search(r"^[\d:.]+$|^@|/|mcp", value) or _is_a_path(value))
+
+
+def _is_a_path(text: str) -> bool:
+    return os.path.exists(text)  # noqa: PTH110 (pathlib raises on a text that is too long)
+
+
+def _named(words: Sequence[str], env: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """Each value whose name or place says that it is secret, as it was typed."""
+    named = [*env.items()]
+    named += [pair for pair in pairwise(words) if re.fullmatch(r"-[\w.-]+", pair[0])]
+    for text in (*words, *env.values()):
+        whole = re.fullmatch(r"(?s)([\w.-]+)=(.*)", text)
+        named += [(whole[1], whole[2])] if whole else []
+        named += [(name, "".join(value)) for name, *value in _SETTING.findall(text)]
+        for user, password in _USER.findall(text):
+            # Alone, or beside a fixed word, the user is the token.
+            is_token = password in ("", "x", "X", "x-oauth-basic", "api_token")
+            named += [("key", user)] if is_token else [("password", password)]
     for name, value in named:
-        if len(value) >= SHORTEST_SECRET and SECRET_NAME.search(name):
-            yield value
+        is_secret = SECRET_NAME.search(name) and not _NOT_ITS_VALUE.search(name)
+        if is_secret and value and not value.startswith("--"):
+            yield name, value
 
 
 MOST_LAYERS = 4
@@ -102,6 +163,7 @@ UNDOINGS = (_unescape, _unquote, _unquote_form, html.unescape, _from_base64)
 
 REDACTED = "[redacted]"
 LONGEST_TEXT = 4000
+Judged = TypeVar("Judged", bound=Verdict)
 
 
 def shortened(text: str, limit: int) -> str:
@@ -123,7 +185,8 @@ class Secrets:
     def add(self, *secrets: str | None) -> None:
         for secret in filter(None, secrets):
             in_json = json.dumps(secret)[1:-1]
-            self._spellings |= {secret, in_json, json.dumps(in_json)[1:-1], quote(secret, safe="")}
+            self._spellings |= {secret, in_json, json.dumps(in_json)[1:-1]}
+            self._spellings |= {quote(secret, safe=""), quote_plus(secret)}
         # A test token such as "a" is hidden only as a word, or no message could be read.
         patterns = [
             re.escape(each) if len(each) >= 8 else rf"(?<!\w){re.escape(each)}(?!\w)"
@@ -154,16 +217,26 @@ class Secrets:
     def clean_fields(self, fields: Mapping[str, JsonValue]) -> dict[str, JsonValue]:
         return {self.clean(name): self.clean_json(value) for name, value in fields.items()}
 
+    def clean_words(self, words: Sequence[str]) -> list[str]:
+        """A command, to be shown. There, even a value that is too short to seek elsewhere goes."""
+        own = Secrets(*_values_to_hide(words), *self._spellings)
+        return [own.clean(word) for word in words]
+
     def clean_result(self, result: Result) -> Result:
         return replace(
-            result,
+            self._clean_verdict(result),
             id=self.clean(result.id),
             tool=result.tool and self.clean(result.tool),
-            message=self.clean(result.message),
-            evidence=tuple(map(self.clean, result.evidence)),
-            fix=self.clean(result.fix),
-            timeline=tuple(Event(each.kind, self.clean(each.text)) for each in result.timeline),
-            facts=self.clean_fields(result.facts),
             rerun=self.clean(result.rerun),
-            others=(),
+        )
+
+    def _clean_verdict(self, verdict: Judged) -> Judged:
+        return replace(
+            verdict,
+            message=self.clean(verdict.message),
+            evidence=tuple(map(self.clean, verdict.evidence)),
+            fix=self.clean(verdict.fix),
+            timeline=tuple(Event(each.kind, self.clean(each.text)) for each in verdict.timeline),
+            facts=self.clean_fields(verdict.facts),
+            others=tuple(map(self._clean_verdict, verdict.others)),
         )

@@ -11,11 +11,12 @@ from typing import get_args, get_origin
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from toolrig.common.text import did_you_mean, unknown
+from toolrig.common.text import unknown
 from toolrig.testing.config.cases import MODEL_FAMILIES, ids_of
 from toolrig.testing.config.source import Mistake, Place, Source
 from toolrig.testing.config.tables import ANONYMOUS, Config, ToolEntry
 from toolrig.testing.results import CannotRun
+from toolrig.testing.rulebook import ids_matching
 
 
 def broken_references(config: Config) -> Iterator[Mistake]:
@@ -65,7 +66,7 @@ def _unknown_cases(config: Config) -> Iterator[Mistake]:
     for id in config.known_failures:
         # With no model cases in the file, the id may be that of one written in Python.
         family = id.partition(":")[0]
-        if (ids.get(family) or family == "contract") and id not in ids[family]:
+        if (ids.get(family) or family == "contract") and not ids_matching(id, ids[family]):
             yield ("known_failures", id), unknown("check", id, ids[family])
 
 
@@ -108,6 +109,7 @@ def _tool(config: Config, place: Place, tool: ToolEntry) -> Iterator[Mistake]:
 
 
 FILE_NAME = "toolrig.toml"
+MOVE_IT_UP = " If it is meant for the whole file, move it above the first [table]."
 IN_TOML_TERMS = {
     "missing": "This key is required.",
     "model_type": "This should be a table, such as { key = value }.",
@@ -153,7 +155,11 @@ def load(path: Path | str, *, needs_tokens: bool = True) -> Config:
     # Raised out here so that no traceback carries pydantic's error, which quotes tokens.
     # A newer format's keys are unknown by nature, so its version is all there is to say.
     errors = [each for each in errors if each["loc"] == ("version",)] or errors
-    source.refuse(map(_explained, errors))
+    source.refuse(
+        (place, complaint + MOVE_IT_UP * _is_stranded(error, text, tables))
+        for error in errors
+        for place, complaint in [_explained(error)]
+    )
     raise AssertionError("a ValidationError has at least one error")
 
 
@@ -170,8 +176,6 @@ def _explained(error: ErrorDetails) -> Mistake:
     place, kind = error["loc"], error["type"]
     if kind == "extra_forbidden":
         key, keys = str(place[-1]), _keys_at(place[:-1])
-        if len(place) > 1 and key in Config.model_fields and not did_you_mean(key, keys):
-            return place, f"Unknown key {key!r} here. Move it above the first [table]."
         if len(place) == 3 and place[0] == "tools" and _has_any_of(error["input"], keys):
             return place, f'A name with a dot needs quotes: [tools."{place[1]}.{key}"].'
         return place, unknown("key", key, keys)
@@ -183,6 +187,21 @@ def _explained(error: ErrorDetails) -> Mistake:
     if kind == "model_type" and place[0] == "callers":
         return place, 'This should be { token = "..." } or { token_env = "NAME" }.'
     return place, IN_TOML_TERMS.get(kind, error["msg"].removeprefix("Value error, "))
+
+
+def _is_stranded(error: ErrorDetails, text: str, tables: dict[str, object]) -> bool:
+    """Whether this is a line that would be right at the top of the file, and slid under a table."""
+    *above, key = error["loc"] or [""]
+    if not above or key not in Config.model_fields or key in tables:
+        return False
+    if isinstance(error["input"], dict) or not re.search(rf"(?m)^\s*{key}\s*=", text):
+        return False
+    target = {each: tables[each] for each in ("target", "command", "url") if each in tables}
+    try:
+        Config.model_validate({**target, key: error["input"]})
+    except ValidationError:
+        return False
+    return True
 
 
 def _has_any_of(table: object, keys: list[str]) -> bool:

@@ -52,13 +52,13 @@ class Source:
             raise CannotRun(lines[0])
 
     def _describe(self, place: Place, message: str) -> str:
-        line = self._line_of(place)
+        line = self.line_of(place)
         where = f"{self.file}:{line}" if line else str(self.file)
         return (
             f"{where}: {dotted(place, quoted=True)}: {message}" if place else f"{where}: {message}"
         )
 
-    def _line_of(self, place: Place) -> int | None:
+    def line_of(self, place: Place) -> int | None:
         """tomllib keeps no positions, so look for each key after the one before it."""
         code = re.sub(r"(?m)^\s*?#.*$", lambda found: "\n" * found[0].count("\n"), self._text)
         position = None

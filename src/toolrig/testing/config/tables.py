@@ -18,7 +18,8 @@ from toolrig.testing.config.source import Arguments, Section, Source, Words
 from toolrig.testing.config.upstreams import UpstreamSettings
 from toolrig.testing.config.waivers import Waiver
 from toolrig.testing.effects import Amount
-from toolrig.testing.secrets import SHORTEST_SURE_SECRET, secrets_in
+from toolrig.testing.rulebook import Level
+from toolrig.testing.secrets import SHORTEST_SURE_SECRET, possible_secrets, secrets_in
 
 FORMAT_VERSION = 1
 ANONYMOUS = "anonymous"
@@ -86,6 +87,7 @@ class ToolEntry(Section):
     degrades: bool | list[str] = False
     #: Fields of its result that differ from call to call.
     volatile: list[str] = Field(default_factory=list)
+    rules: dict[str, Level] = Field(default_factory=dict)
 
 
 class Config(Section):
@@ -116,7 +118,8 @@ class Config(Section):
     interpretation: list[InterpretationCase] = Field(default_factory=list)
     end_to_end: list[EndToEndCase] = Field(default_factory=list)
     waivers: list[Waiver] = Field(default_factory=list)
-    #: A note for each check, by its id.
+    rules: dict[str, Level] = Field(default_factory=dict)
+    #: A note for each check, by its id or a pattern.
     known_failures: dict[str, Words] = Field(default_factory=dict)
 
     _source: Source = PrivateAttr(default_factory=lambda: Source(Path("toolrig.toml"), ""))
@@ -161,7 +164,7 @@ class Config(Section):
         secrets = [
             *self.tokens().values(),
             *(secret for upstream in self.upstreams.values() for secret in upstream.secrets()),
-            *secrets_in(self.command or [self.url or ""], self.env),
+            *possible_secrets(self.command or [self.url or ""], self.env),
             *(each for each in secrets_in([], os.environ) if len(each) >= SHORTEST_SURE_SECRET),
         ]
         return [secret for secret in secrets if secret and secret not in self.callers]

@@ -5,11 +5,14 @@ import shlex
 import time
 from collections.abc import Awaitable, Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TypeVar
 
 from pydantic import JsonValue
 
-from toolrig.testing.results import CannotRun, Result, Status, Verdict, failed
+from toolrig.testing.config import Config
+from toolrig.testing.results import CannotRun, Result, Status, Verdict, failed, skipped
+from toolrig.testing.rulebook import Level, Levels, broke, each_rule, harm, ids_matching, rule_of
 from toolrig.testing.secrets import Secrets
 
 
@@ -31,6 +34,12 @@ class Check:
             return verdict
 
         return cls(id, tool, judge)
+
+    async def verdict(self) -> Verdict:
+        try:
+            return await self.judge()
+        except Exception as error:
+            return verdict_on(error)
 
 
 class Selection:
@@ -97,45 +106,90 @@ class Runner:
     rerun: Sequence[str] = ()
     after: Sequence[str] = ()
     secrets: Secrets = field(default_factory=Secrets)
-    known_failures: Mapping[str, str] = field(default_factory=dict)
+    #: The file whose `[rules]` and `[known_failures]` apply.
+    config: Config | None = None
+    #: From `--rule`.
+    rules: Mapping[str, Level] = field(default_factory=dict)
     strict: bool = False
 
     async def run(self, check: Check) -> Result:
         started = time.perf_counter()
-        try:
-            verdict = await check.judge()
-        except Exception as error:
-            verdict = verdict_on(error)
-        result = verdict.named(check.id, check.tool)
+        result = (await check.verdict()).named(check.id, check.tool)
         seconds = time.perf_counter() - started
         return self.settle(replace(result, facts={**check.facts, **result.facts}, seconds=seconds))
 
     def settle(self, result: Result) -> Result:
-        """Apply `--strict` and `known_failures`, say how to rerun it, and make it safe to show."""
-        if self.strict and result.status is Status.WARNED:
-            result = replace(result, status=Status.FAILED)
-        result = self._against_known_failures(result)
+        """Apply levels and `known_failures`, say how to rerun it, and make it safe to show."""
+        result = self.secrets.clean_result(self._against_known_failures(self._levelled(result)))
         if self.rerun:
-            result = replace(result, rerun=shlex.join([*self.rerun, "-k", result.id, *self.after]))
-        return self.secrets.clean_result(result)
+            before, after = self._rerun_words
+            result = replace(result, rerun=shlex.join([*before, "-k", result.id, *after]))
+        return result
+
+    @cached_property
+    def _rerun_words(self) -> tuple[list[str], list[str]]:
+        command, words = self.rerun[:2], [*self.rerun[2:], *self.after]
+        shown = [*command, *self.secrets.clean_words(words)]
+        options = level_options(self.rules, strict=self.strict)
+        return [*shown[: len(self.rerun)], *options], shown[len(self.rerun) :]
+
+    @cached_property
+    def _levels(self) -> Levels:
+        if not self.config:
+            return Levels(self.rules)
+        by_tool = {name: entry.rules for name, entry in self.config.tools.items()}
+        return Levels(self.rules, by_tool, self.config.rules)
+
+    def _levelled(self, result: Result) -> Result:
+        """The worst of the rules that it broke, each at its level, with the rest as `others`."""
+        if result.status not in (Status.FAILED, Status.WARNED):
+            return result
+        broken, off = [], []
+        for each in each_rule(result):
+            level = self._levels.of(each) or ("fail" if each.status is Status.FAILED else "warn")
+            if level == "off":
+                off.append(rule_of(each))
+            else:
+                fails = level == "fail" or self.strict
+                broken.append(replace(each, status=Status.FAILED if fails else Status.WARNED))
+        if not broken:
+            # Not a pass, or the gate and the grids would take it for proof.
+            facts = {name: fact for name, fact in result.facts.items() if name != "rule"}
+            message = f"It breaks only what is turned off: {', '.join(dict.fromkeys(off))}."
+            verdict = skipped(message, facts={**facts, "off": [*dict.fromkeys(off)]})
+            return replace(verdict.named(result.id, result.tool), seconds=result.seconds)
+        worst, *others = sorted(broken, key=harm)
+        return replace(worst, others=tuple(each.verdict for each in others))
 
     def _against_known_failures(self, result: Result) -> Result:
-        note = self.known_failures.get(result.id)
-        if note is None:
-            return result
-        if result.status is Status.FAILED:
-            facts = {**result.facts, "note": note}
-            return replace(result, status=Status.KNOWN_FAILURE, facts=facts)
-        if result.status is Status.PASSED:
-            return replace(
-                result,
-                status=Status.FAILED,
-                message="This check passes now, but it is listed as a known failure.",
-                evidence=[f"The note says: {note}"],
-                fix=f'Remove "{result.id}" from [known_failures], so that it cannot break unseen.',
-                timeline=(),
+        listed = self.config.known_failures if self.config else {}
+        if result.status is Status.PASSED and result.id in listed:
+            verdict = failed(
+                "This check passes now, but it is listed as a known failure.",
+                evidence=[f"The note says: {listed[result.id]}"],
+                fix="Remove it from [known_failures], so that it cannot break unseen.",
+                facts={**result.facts, "entry": result.id},
             )
+            return broke("known_failures", verdict).named(result.id, result.tool)
+        if result.status is Status.FAILED and result.family != "known_failures":
+            patterns = (each for each in listed if "*" in each and ids_matching(each, [result.id]))
+            if note := listed.get(result.id) or listed.get(next(patterns, "")):
+                return as_known(result, note)
         return result
+
+
+def level_options(rules: Mapping[str, Level], *, strict: bool) -> list[str]:
+    words = [word for name, level in rules.items() for word in ("--rule", f"{name}={level}")]
+    return words + ["--strict"] * strict
+
+
+def as_known(result: Result, note: str) -> Result:
+    def known(status: Status) -> Status:
+        return Status.KNOWN_FAILURE if status is Status.FAILED else status
+
+    others = tuple(replace(each, status=known(each.status)) for each in result.others)
+    facts = {**result.facts, "note": note}
+    return replace(result, status=known(result.status), facts=facts, others=others)
 
 
 def verdict_on(error: Exception) -> Verdict:
@@ -146,7 +200,8 @@ def verdict_on(error: Exception) -> Verdict:
         raise error
     if isinstance(error, Stopped):
         return error.verdict
-    return failed(f"The check could not finish: {type(error).__name__}: {error}")
+    message = f"The check could not finish: {type(error).__name__}: {error}"
+    return broke("unfinished", failed(message))
 
 
 async def in_order(

@@ -114,7 +114,7 @@ def _kept_out(
             ],
             fix=f"Answer exactly as for a tool that does not exist. {HIDE_IT}",
         )
-    return passed(f"{caller} cannot tell that it exists, and has no effect.")
+    return passed(f"{caller} is refused, with no effect, as if {tool.name} did not exist.")
 
 
 def _tells(tool: ToolUnderTest, measured: MeasuredCall) -> bool:

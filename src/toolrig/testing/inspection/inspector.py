@@ -1,8 +1,7 @@
 """One inspection, from the first handshake to the last result."""
 
 import re
-from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from toolrig.client import NoAnswer, ProtocolError, UnreadableAnswer
@@ -35,7 +34,7 @@ from toolrig.testing.inspection.protocol.examination import (
     results_of_no_handshake,
 )
 from toolrig.testing.inspection.rules import NotChecked
-from toolrig.testing.results import Result, Status, warned
+from toolrig.testing.results import Result, Status
 from toolrig.testing.rig import AsyncRig
 
 _ONLY_ON_STDIO = NotChecked(
@@ -187,21 +186,10 @@ async def opening_checks(
     scope = Scope(thorough=False, keys=keys or {}, listed=listed)
     server = Server(rig, max(timeout or 0, TIMEOUT))
     results = (await inspect(server, callers, scope)).results
-    decided = [each for each in results if each.status in (Status.PASSED, Status.FAILED)]
-    return [Check.decided(each.id, each.tool, each) for each in (*decided, *_in_brief(results))]
-
-
-def _in_brief(results: Iterable[Result]) -> list[Result]:
-    warnings: dict[str, Counter[str]] = {}
-    for each in results:
-        # Where to sign in is a matter of the deployment, which a test's tokens go around.
-        if each.status is Status.WARNED and each.id != authentication.metadata.id:
-            warnings.setdefault(each.family, Counter())[str(each.facts["rule"])] += 1
     return [
-        warned(
-            "`toolrig check` explains these warnings: "
-            + ", ".join(rule if n == 1 else f"{rule} ({n} tools)" for rule, n in counts.items())
-            + "."
-        ).named(f"{family}:warnings")
-        for family, counts in warnings.items()
+        Check.decided(each.id, each.tool, each)
+        for each in results
+        if each.status is not Status.SKIPPED
+        # Where to sign in is a matter of the deployment, which a test's tokens go around.
+        and (each.status, each.id) != (Status.WARNED, authentication.metadata.id)
     ]

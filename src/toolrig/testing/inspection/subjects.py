@@ -21,7 +21,7 @@ from toolrig.testing.config.loading import FILE_NAME
 from toolrig.testing.inspection.connection import CallerCredential
 from toolrig.testing.results import CannotRun
 from toolrig.testing.rig import AsyncRig
-from toolrig.testing.secrets import SECRET_NAME, SHORTEST_SURE_SECRET, secrets_in
+from toolrig.testing.secrets import SECRET_NAME, SHORTEST_SURE_SECRET, possible_secrets, secrets_in
 
 JSON_STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
 _COMMENT = re.compile(rf"({JSON_STRING})|//[^\n]*|/\*[\s\S]*?\*/")
@@ -153,8 +153,8 @@ class Subject:
         return {name: entry.key for name, entry in config.items()}
 
     @property
-    def known_failures(self) -> Mapping[str, str]:
-        return self.target.known_failures if isinstance(self.target, Config) else {}
+    def config(self) -> Config | None:
+        return self.target if isinstance(self.target, Config) else None
 
     @asynccontextmanager
     async def running(self, path: str | None) -> AsyncIterator[AsyncRig]:
@@ -190,9 +190,9 @@ class Subject:
             yield each.token
             yield from (value.rpartition(" ")[2] for value in each.headers.values())
         if isinstance(self.target, Command):
-            yield from secrets_in([os.fspath(word) for word in self.target.argv], self.target.env)
+            yield from possible_secrets(list(map(str, self.target.argv)), self.target.env)
         else:
-            yield from secrets_in([self.target], {})
+            yield from possible_secrets([self.target], {})
 
 
 def subject_of(

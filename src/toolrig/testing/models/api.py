@@ -188,7 +188,7 @@ def _described(
     async def work() -> Report[Any]:
         run = Run(config)
         async with open_model(choice, config.model.settings, run.secrets) as model, run:
-            runner = Runner(secrets=run.secrets, known_failures=config.known_failures)
+            runner = Runner(secrets=run.secrets, config=config)
             checks = await layer.checks(run, model, source)
             workers = run.workers if layer.executes else choice.concurrency
             results = await in_order(runner.run, checks, workers)

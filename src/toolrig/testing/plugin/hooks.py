@@ -31,6 +31,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         action="store_true",
         help="Fail unless the checks and tests that passed cover every tool of each toolrig.toml.",
     )
+    group.addoption(
+        "--toolrig-rule",
+        action="append",
+        default=[],
+        metavar="NAME=LEVEL",
+        help="Set a rule of toolrig's checks to fail, warn or off.",
+    )
     for form, what in FORMS.items():
         group.addoption(f"--toolrig-{form}", metavar="FILE", help=f"Write {what}.")
     group.addoption(
@@ -88,6 +95,16 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
     from toolrig.testing.plugin.items import ConfigFile
 
     return ConfigFile.from_parent(parent, path=file_path)
+
+
+def pytest_terminal_summary(terminalreporter: "pytest.TerminalReporter") -> None:
+    failed = terminalreporter.stats.get("failed", ())
+    if failures := [each.toolrig_failure for each in failed if hasattr(each, "toolrig_failure")]:
+        from toolrig.testing.plugin.items import summed_up
+
+        terminalreporter.section("toolrig findings, most harmful first")
+        for line in summed_up(failures):
+            terminalreporter.line(line)
 
 
 @pytest.fixture

@@ -3,12 +3,13 @@
 import hashlib
 import os
 import warnings
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
 import pytest
+from pydantic import TypeAdapter
 
 from toolrig.common.loops import Portal
 from toolrig.common.text import printable
@@ -18,7 +19,9 @@ from toolrig.testing.engine.run import Run
 from toolrig.testing.engine.runner import Check, Runner, Selection
 from toolrig.testing.engine.setup import ProjectModules
 from toolrig.testing.plan import plan
+from toolrig.testing.reports.causes import MOST_TOOLS, causes, some
 from toolrig.testing.results import CannotRun, Result, Status
+from toolrig.testing.rule_names import given_levels, refuse_unknown_rules
 
 
 @contextmanager
@@ -38,6 +41,7 @@ def turn(config: pytest.Config, run: Run) -> Iterator[None]:
 
 
 Value = TypeVar("Value")
+RESULT = TypeAdapter(Result)
 
 
 class CheckWarning(UserWarning):
@@ -70,17 +74,21 @@ class ConfigFile(pytest.File):
     def _plan(self) -> list[Check]:
         path = Path(os.path.relpath(self.path, self.config.invocation_params.dir))
         config = load(path)
+        refuse_unknown_rules(config)
+        rules = given_levels(self.config.getoption("toolrig_rule"))
         allow_writes = self.config.getoption("toolrig_allow_writes")
         self._run = Run(config, allow_writes=allow_writes)
         self._modules = ProjectModules(config)
         rerun = ["toolrig", "test", str(path), *(["--allow-writes"] if allow_writes else [])]
-        self._runner = Runner(rerun, (), self._run.secrets, config.known_failures)
+        self._runner = Runner(rerun, (), self._run.secrets, config, rules)
         # One loop for the file, on a thread of its own, whatever async plugin pytest has.
         self._portal = Portal()
         self.config.add_cleanup(self._portal.close)
         self._call(self._run.__aenter__)
         self.config.add_cleanup(lambda: self._call(self._run.__aexit__))
         self.config.pluginmanager.register(_MakingWay(self))
+        if not self.config.pluginmanager.has_plugin(_Findings.name):
+            self.config.pluginmanager.register(_Findings(), _Findings.name)
         # The fault checks can be listed only by running examples.
         selection = Selection(["not fault:"]) if self.config.option.collectonly else None
         return self._call(plan, self._run, selection, self.config.getoption("toolrig_gate"))
@@ -108,6 +116,29 @@ class _MakingWay:
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         if not isinstance(item, CheckItem):
             self._file.make_way()
+
+
+class _Findings:
+    """Puts a failed check's result on pytest's report, which travels across xdist."""
+
+    name = "toolrig-findings"
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if isinstance(item, CheckItem) and item.result and report.failed:
+            report.toolrig_failure = RESULT.dump_python(item.result, mode="json")  # type: ignore[attr-defined]
+        return report
+
+
+def summed_up(failures: Iterable[object]) -> Iterator[str]:
+    """A line for each cause of the failures that `_Findings` put on reports."""
+    for cause in causes(map(RESULT.validate_python, failures)):
+        if cause.status is Status.FAILED:
+            tools = ", ".join(some(cause.tools, MOST_TOOLS)) or cause.extent
+            yield f"{cause.rule}: {cause.headline} ({tools})"
 
 
 class CheckItem(pytest.Item):

@@ -8,10 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-from pydantic import TypeAdapter
 
 from toolrig.testing.engine.run import Run
-from toolrig.testing.plugin.items import CheckItem, ConfigFile, filter_of
+from toolrig.testing.plugin.items import RESULT, CheckItem, ConfigFile, filter_of
 from toolrig.testing.plugin.manifest_session import ManifestSession
 from toolrig.testing.reports.pages import write_pages
 from toolrig.testing.reports.report import RunReport, ServerResults
@@ -19,7 +18,6 @@ from toolrig.testing.results import CannotRun, Result, Status, any_failed, faile
 from toolrig.testing.secrets import Secrets
 
 _ON_REPORTS = "toolrig_report"
-_RESULT = TypeAdapter(Result)
 #: The part for everything that no toolrig.toml made.
 _TESTS = ""
 
@@ -64,7 +62,7 @@ class ReportSession:
             if isinstance(item, CheckItem) and item.parent and report.when == "call":
                 part, result = item.parent.nodeid, item.result
             result = result or self._secrets.clean_result(_of_a_test(report, call))
-            as_json = _RESULT.dump_python(result, mode="json")
+            as_json = RESULT.dump_python(result, mode="json")
             place = self._order.get(item.nodeid, 0)
             setattr(report, _ON_REPORTS, [part, self._callers.get(part, []), place, as_json])
         return report
@@ -72,7 +70,7 @@ class ReportSession:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if sent := getattr(report, _ON_REPORTS, None):
             part, self._callers[sent[0]], place, result = sent
-            self._results[part][report.nodeid] = (place, _RESULT.validate_python(result))
+            self._results[part][report.nodeid] = (place, RESULT.validate_python(result))
         elif report.failed:
             crashed = failed("Its worker crashed.").named(f"test:{report.nodeid.partition('[')[0]}")
             self._results[_TESTS][report.nodeid] = (-1, crashed)

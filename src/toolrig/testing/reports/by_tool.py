@@ -38,9 +38,11 @@ WORDS = {
 
 
 def tables_by_tool(part: ServerResults, *, filtered: bool) -> Iterator[Table]:
-    tools = list(dict.fromkeys(each.tool for each in part.results if each.tool))
+    # In the file's order. The rules on listings name only the tools that break them.
+    in_order = sorted(part.results, key=lambda each: each.family not in FAMILIES)
+    tools = list(dict.fromkeys(each.tool for each in in_order if each.tool))
     tables = [
-        _permissions(part, tools, filtered),
+        permissions(part, tools, filtered=filtered),
         _table(
             "Faults",
             "Each fault strikes each request that the tool makes upstream. The tool must answer "
@@ -104,11 +106,12 @@ def _table(
 
 def _outcome(results: Sequence[Result]) -> Cell:
     worst = results[0]
-    broken = worst.facts.get("rule") if worst.status is Status.FAILED else None
+    broken = worst.facts.get("rule") if worst.status in (Status.FAILED, Status.WARNED) else None
     return Cell(str(broken or WORDS[worst.status]).replace("_", " "), worst.status, results)
 
 
-def _permissions(part: ServerResults, tools: Sequence[str], filtered: bool) -> Table:
+def permissions(part: ServerResults, tools: Sequence[str] | None, *, filtered: bool) -> Table:
+    """With no `tools`, it has a row for each that was tried."""
     found = _found(part.results, "permission", "caller")
     tried = [caller for cells in found.values() for caller in cells]
     callers = sorted(
@@ -127,7 +130,8 @@ def _permissions(part: ServerResults, tools: Sequence[str], filtered: bool) -> T
         "Who may call what. “Allowed” and “denied” mean that toolrig.toml says so, and that a real "
         "call bore it out. A ✗ means that the server did otherwise."
     )
-    rows = {tool: [cell(tool, each) for each in callers] for tool in (found if filtered else tools)}
+    named = found if filtered or tools is None else tools
+    rows = {tool: [cell(tool, each) for each in callers] for tool in named}
     return Table("Permissions", about, "Tool", callers if len(callers) > 1 else [], rows)
 
 
@@ -163,11 +167,15 @@ def _coverage(results: Sequence[Result], tools: Sequence[str], filtered: bool) -
     )
 
     def cell(members: Sequence[Result]) -> Cell:
-        ran = [each.status for each in members if each.status is not Status.SKIPPED]
+        ran: list[Status] = [each.status for each in members if each.status is not Status.SKIPPED]
         if not ran:
             return Cell("not run", Status.SKIPPED) if members else Cell()
-        return Cell(f"{ran.count(Status.PASSED)} of {len(ran)}", _worst_first(members)[0].status)
+        status = _worst_first(members)[0].status
+        share = "" if (count := ran.count(status)) == len(ran) else f" of {len(ran)}"
+        return Cell(
+            f"{count}{share} {'passed' if status is Status.PASSED else WORDS[status]}", status
+        )
 
     rows = {tool: [cell(found[tool, each]) for each in families] for tool in tools}
-    about = "How many of each tool's own checks passed, of those that ran. An empty cell has none."
+    about = "What became of each tool's own checks, by family. An empty cell has none."
     return Table("Coverage by tool", about, "Tool", families, rows)

@@ -1,54 +1,54 @@
-"""The scores and the confusion matrix, for a terminal."""
+"""What a model did, as tables: its scores, and which tool it chose for which."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
-from rich import box
-from rich.console import RenderableType
-from rich.table import Table
-from rich.text import Text
+from toolrig.testing.config.cases import MODEL_FAMILIES
+from toolrig.testing.reports.tables import Cell, Table
+from toolrig.testing.results import Result, Status
 
-from toolrig.testing.models.model import Model
-
-CELL_WIDTH = 4
+MOST_COLUMNS = 15
 
 
-def scores_table(scores: object, model: Model) -> Table:
-    table = Table.grid(padding=(0, 2))
-    table.add_row("Answers from", Text(model.label, "bold"))
-    for name, value in vars(scores).items():
-        table.add_row(name.replace("_", " ").capitalize(), str(value))
-    requests = f"{model.requests:,} request{'s' * (model.requests != 1)}"
-    table.add_row("Spent", f"{requests}, {'about ' * model.estimated}{model.tokens:,} tokens")
-    return table
-
-
-def confusion_table(rows: Mapping[str, Mapping[str, int]], width: int) -> Iterator[RenderableType]:
-    """Columns go by the rows' numbers. Where even those do not fit, only mistakes are listed."""
-    names = list(dict.fromkeys([*rows, *(name for row in rows.values() for name in row)]))
-    if not names:
+def model_tables(results: Sequence[Result]) -> Iterator[Table]:
+    judged = [each for each in results if each.family in MODEL_FAMILIES and "runs" in each.facts]
+    if not judged:
         return
-    if max(map(len, [*names, "Expected \\ chosen"])) + CELL_WIDTH * (len(names) + 1) > width:
-        yield from _mistakes(rows)
-        return
-    table = Table("Expected \\ chosen", box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, 1))
-    for number in range(1, len(names) + 1):
-        table.add_column(str(number), justify="right")
-    for number, name in enumerate(names, 1):
-        counts = rows.get(name, {})
-        cells = [_cell(counts.get(each, 0), right=each == name) for each in names if counts]
-        table.add_row(Text(f"{number:>2} {name}"), *cells)
-    yield table
+    from toolrig.testing.models.grading import confusion, end_to_end_scores, selection_scores
+
+    if chosen := [each for each in judged if each.family == "selection"]:
+        yield _scores("Selection scores", selection_scores(chosen), chosen)
+        yield _confusion(confusion(chosen))
+    if played := [each for each in judged if each.family != "selection"]:
+        yield _scores("End-to-end scores", end_to_end_scores(played), played)
 
 
-def _cell(count: int, *, right: bool) -> Text:
-    return Text(str(count), "green" if right else "bold red") if count else Text("·", "dim")
+def _scores(title: str, scores: object, results: Sequence[Result]) -> Table:
+    """No figure is shown without whose answers it counts."""
+    sources = dict.fromkeys(
+        f"{each.facts.get('model') or 'a script, not a model'} ({each.facts.get('source')})"
+        for each in results
+    )
+    figures = {"answers from": ", ".join(sources), **vars(scores)}
+    rows = {name.replace("_", " "): [Cell(str(value))] for name, value in figures.items()}
+    return Table(title, "Counted by run. A case is asked several times.", "", ["score"], rows)
 
 
-def _mistakes(rows: Mapping[str, Mapping[str, int]]) -> Iterator[Table]:
-    cells = [(n, wanted, got) for wanted, row in rows.items() for got, n in row.items()]
-    table = Table("Expected", "Chosen", "Runs", box=box.SIMPLE_HEAD, show_edge=False)
-    for count, wanted, got in sorted(cells, key=lambda cell: -cell[0]):
-        if wanted != got:
-            table.add_row(Text(wanted), Text(got), str(count))
-    if table.rows:
-        yield table
+def _confusion(matrix: Mapping[str, Mapping[str, int]]) -> Table:
+    about = "Each row is the tool that should have been chosen. Its cells count what was, by run."
+    names = list(dict.fromkeys([*matrix, *(name for row in matrix.values() for name in row)]))
+    if len(names) <= MOST_COLUMNS:
+        rows = {
+            expected: [_runs(row.get(each, 0), right=each == expected) for each in names]
+            for expected, row in matrix.items()
+        }
+        return Table("Confusion matrix", about, "Expected", names, rows)
+    rows = {}
+    for expected, row in matrix.items():
+        wrong = ", ".join(f"{name} ({count})" for name, count in row.items() if name != expected)
+        instead = Cell(wrong, Status.FAILED) if wrong else Cell()
+        rows[expected] = [_runs(row.get(expected, 0), right=True), instead]
+    return Table("Confusion matrix", about, "Expected", ["chosen", "chosen instead"], rows)
+
+
+def _runs(count: int, *, right: bool) -> Cell:
+    return Cell(str(count), Status.PASSED if right else Status.FAILED) if count else Cell()

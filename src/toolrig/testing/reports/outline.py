@@ -5,11 +5,13 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from toolrig.testing.reports.by_tool import tables_by_tool
-from toolrig.testing.reports.choices import model_tables
-from toolrig.testing.reports.report import RunReport, ServerResults
+from toolrig.testing.reports.causes import ORDER, Cause, causes
+from toolrig.testing.reports.model_tables import model_tables
+from toolrig.testing.reports.report import RunReport
 from toolrig.testing.reports.tables import WORST_FIRST, Cell, Table
 from toolrig.testing.reports.terminal import status_words
 from toolrig.testing.results import Result, Status
+from toolrig.testing.rulebook import harm
 
 if TYPE_CHECKING:
     from toolrig.testing.requirements import Coverage
@@ -45,15 +47,12 @@ def tally(results: Sequence[Result]) -> str:
     )
 
 
-def failures(report: RunReport) -> list[list[tuple[ServerResults, Result]]]:
-    """Those of one tool, family and fix together, since one cause can fail many checks."""
-    groups: dict[object, list[tuple[ServerResults, Result]]] = {}
-    for part in report.parts:
-        for each in part.results:
-            if each.status is Status.FAILED:
-                cause = (part.name, each.family, each.tool or each.id, each.fix)
-                groups.setdefault(cause, []).append((part, each))
-    return list(groups.values())
+def findings(report: RunReport) -> dict[Status, list[tuple[str, Cause]]]:
+    """By status, the most harmful first, each with the name of its part."""
+    found = [(part.name, each) for part in report.parts for each in causes(part.results)]
+    found.sort(key=lambda each: harm(each[1].first))
+    by_status = {status: [each for each in found if each[1].status is status] for status in ORDER}
+    return {status: members for status, members in by_status.items() if members}
 
 
 def tables(report: RunReport) -> Iterator[tuple[str, Table]]:

@@ -9,20 +9,22 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from importlib.metadata import version
-from itertools import count
+from itertools import count, starmap
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from toolrig.testing.details import plain_details, source_of
 from toolrig.testing.reports import outline
-from toolrig.testing.reports.report import RunReport, ServerResults, write_report
+from toolrig.testing.reports.causes import Cause, some
+from toolrig.testing.reports.report import RunReport, write_report
 from toolrig.testing.reports.tables import MARKS, MOST_ROWS, Cell, Table, worst
-from toolrig.testing.reports.terminal import alike, status_words
+from toolrig.testing.reports.terminal import status_words
 from toolrig.testing.results import Result, Status
 from toolrig.testing.secrets import shortened
 
 HEADINGS = {
+    Status.FAILED: "Failures",
     Status.WARNED: "Warnings",
     Status.KNOWN_FAILURE: "Known failures",
     Status.SKIPPED: "Not run",
@@ -41,9 +43,9 @@ def as_html(report: RunReport) -> str:
         "marks": {status: mark for status, (mark, _) in MARKS.items()},
         "status_words": status_words,
         "source_of": source_of,
+        "some": some,
         "new_id": count(1).__next__,
     }
-    results = report.results
     families: dict[tuple[str, str], list[Result]] = defaultdict(list)
     for part in report.parts:
         for each in part.results:
@@ -53,11 +55,7 @@ def as_html(report: RunReport) -> str:
         outline=outline,
         worst=worst,
         families=families,
-        remarks={
-            heading: groups
-            for status, heading in HEADINGS.items()
-            if (groups := list(alike([each for each in results if each.status is status])))
-        },
+        headings=HEADINGS,
         made=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
         version=version("toolrig"),
     )
@@ -83,33 +81,39 @@ def _blocks(report: RunReport) -> Iterator[str]:
     status, verdict = outline.verdict(results)
     yield f"## {MARKS[status][0]} {verdict}: {_code(report.title)}"
     yield f"{outline.tally(results) or 'No checks'}. {outline.FILTERED * report.filtered}".strip()
-    if failures := outline.failures(report):
+    yield from map(_code, report.notes)
+    findings = outline.findings(report)
+    if failures := findings.pop(Status.FAILED, None):
         yield "### Failures"
-        yield from map(_failure, failures[:MOST_FAILURES])
-        if others := [each.id for group in failures[MOST_FAILURES:] for _, each in group]:
-            yield f"{len(others):,} more failed: {_some(others)}"
+        yield from starmap(_in_full, failures[:MOST_FAILURES])
+        yield from [_listed(failures[MOST_FAILURES:])] if failures[MOST_FAILURES:] else []
     for part, table in outline.tables(report):
         yield _table(table, part)
-    for status in (Status.WARNED, Status.KNOWN_FAILURE, Status.SKIPPED):
-        if members := [each for each in results if each.status is status]:
-            groups = list(alike(members))
-            lines = [
-                f"- {_code(group[0].message)} {_some([each.id for each in group])}"
-                for group in groups[:MOST_ROWS]
-            ]
-            lines += [f"- and {len(groups) - MOST_ROWS:,} more"] * (len(groups) > MOST_ROWS)
-            yield _folded(outline.tally(members), "\n".join(lines))
+    for status, found in findings.items():
+        yield _folded(f"{HEADINGS[status]}: {len(found):,}", _listed(found))
 
 
-def _failure(group: Sequence[tuple[ServerResults, Result]]) -> str:
-    (part, first), *others = group
-    text = shortened(plain_details(first), 3000)
+def _in_full(part: str, cause: Cause) -> str:
+    also = some(cause.variants, MOST_NAMED)
+    text = shortened(plain_details(cause.first, also), 3000)
     fence = _backticks(text, at_least=3)
-    lines = [f"✗ {_code(first.id)}{part.name and f' in {_code(part.name)}'}", ""]
-    lines += [f"{fence}text", text, fence]
-    if others:
-        lines += ["", f"Likewise {_some([each.id for _, each in others])}"]
-    return "\n".join(lines)
+    heading = f"✗ {_named(part, cause, MOST_ROWS)}"
+    return "\n".join([heading, "", f"{fence}text", cause.first.id, text, fence])
+
+
+def _listed(found: Sequence[tuple[str, Cause]]) -> str:
+    lines = [
+        f"{_named(part, cause, MOST_NAMED)}{cause.advice and f'. {_code(cause.advice)}'}"
+        for part, cause in found
+    ]
+    return "\n".join(f"- {each}" for each in some(lines, MOST_ROWS))
+
+
+def _named(part: str, cause: Cause, most: int) -> str:
+    names = cause.tools or [each.id for each in cause.results]
+    named = ", ".join(some(list(map(_code, names)), most))
+    where = f", in {_code(part)}" if part else ""
+    return f"**{_code(cause.rule)}** {_code(cause.headline)} {named}{where}"
 
 
 def _table(table: Table, part: str) -> str:
@@ -137,11 +141,6 @@ def _cell(cell: Cell) -> str:
 
 def _folded(summary: str, body: str) -> str:
     return f"<details><summary>{summary}</summary>\n\n{body}\n\n</details>"
-
-
-def _some(ids: Sequence[str]) -> str:
-    more = [f"and {len(ids) - MOST_NAMED:,} more"] if len(ids) > MOST_NAMED else []
-    return ", ".join([*map(_code, ids[:MOST_NAMED]), *more])
 
 
 def _code(text: str) -> str:

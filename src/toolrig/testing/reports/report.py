@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from xml.etree import ElementTree
 
 from pydantic import JsonValue
@@ -38,6 +38,8 @@ class RunReport:
     #: Whether checks were left out, so that an empty cell may mean nothing.
     filtered: bool = False
     requirements: "Coverage | None" = None
+    #: What the command says of the run as a whole.
+    notes: Sequence[str] = ()
 
     @property
     def results(self) -> list[Result]:
@@ -65,12 +67,18 @@ def as_json(results: Sequence[Result], extra: Mapping[str, JsonValue] | None = N
         "version": FORMAT_VERSION,
         "summary": {status: counts[status] for status in Status},
         **(extra or {}),
-        "checks": [
-            {"id": each.id, "tool": each.tool, **asdict(each), "seconds": round(each.seconds, 4)}
-            for each in results
-        ],
+        "checks": [_as_entry(each) for each in results],
     }
     return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
+
+
+def _as_entry(result: Result) -> dict[str, object]:
+    entry: dict[str, Any] = {"id": result.id, "tool": result.tool, **asdict(result)}
+    entry["seconds"] = round(result.seconds, 4)
+    for each in (entry, *entry["others"]):
+        if not each["others"]:
+            del each["others"]
+    return entry
 
 
 def is_json_report(file: Path) -> bool:

@@ -1,10 +1,7 @@
-"""A grid as data, and the permission matrix as one."""
+"""A table as data. The terminal, the HTML page and the Markdown summary each draw it."""
 
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-
-from rich.text import Text
 
 from toolrig.testing.results import Result, Status
 
@@ -16,84 +13,10 @@ MARKS = {
     Status.SKIPPED: ("-", "dim"),
 }
 WORST_FIRST = (Status.FAILED, Status.KNOWN_FAILURE, Status.WARNED, Status.PASSED, Status.SKIPPED)
-GAP = 2
-LEGEND = "✓ as the file says   ✗ not so   ~ known failure   ? the file does not say"
 
 
 def worst(results: Sequence[Result]) -> Result:
     return min(results, key=lambda result: WORST_FIRST.index(result.status))
-
-
-def permission_grid(
-    results: Sequence[Result], width: int, *, partial: bool = False
-) -> Iterator[Text]:
-    """Tools by callers: what the file asks for, marked with whether the server agrees.
-
-    With `partial`, a cell with no result may only have been filtered out.
-    """
-    found: dict[tuple[str, str], list[Result]] = {}
-    for result in results:
-        if result.family == "permission" and result.tool and "caller" in result.facts:
-            found.setdefault((result.tool, str(result.facts["caller"])), []).append(result)
-    tools = list(dict.fromkeys(tool for tool, _ in found))
-    callers = sorted(dict.fromkeys(caller for _, caller in found), key="anonymous".__eq__)
-    if len(callers) < 2:
-        return
-    missing = Text("" if partial else "?", "dim")
-    columns = {
-        each: [_cell(found[tool, each]) if (tool, each) in found else missing for tool in tools]
-        for each in callers
-    }
-    *others, last = grid("Permissions", tools, columns, width)
-    if any(cell.plain[:1] not in "✓" for cells in columns.values() for cell in cells):
-        last.append(f"\n{LEGEND}", "dim")
-    yield from (*others, last)
-
-
-def grid(
-    title: str, rows: Sequence[str], columns: Mapping[str, Sequence[Text]], width: int
-) -> Iterator[Text]:
-    """A table. To fit `width`, headings break at underscores; then it goes on in another."""
-    names = _Column([title], [Text(row) for row in rows])
-    rest = [_Column([heading], cells) for heading, cells in columns.items()]
-    if sum(each.width + GAP for each in rest) > width - names.width:
-        rest = [
-            _Column(re.split(r"(?<=_)(?=[^_]*$)", name), cells) for name, cells in columns.items()
-        ]
-    while rest:
-        shown = [names, rest.pop(0)]
-        while rest and sum(each.width + GAP for each in shown) + rest[0].width <= width:
-            shown.append(rest.pop(0))
-        yield _table(shown)
-
-
-class _Column:
-    def __init__(self, heading: Sequence[str], cells: Sequence[Text]) -> None:
-        self.heading, self.cells = [Text(line, "bold") for line in heading], cells
-        self.width = max(each.cell_len for each in (*self.heading, *cells))
-
-    def lines(self, heading_height: int) -> list[Text]:
-        above = [Text()] * (heading_height - len(self.heading))
-        lines = [*above, *self.heading, Text("─" * self.width, "dim"), *self.cells]
-        return [Text.assemble(line, " " * (self.width - line.cell_len)) for line in lines]
-
-
-def _table(columns: Sequence[_Column]) -> Text:
-    height = max(len(column.heading) for column in columns)
-    rows = zip(*(column.lines(height) for column in columns), strict=True)
-    lines = [Text(" " * GAP).join(row) for row in rows]
-    for line in lines:
-        line.rstrip()
-    return Text("\n").join(lines)
-
-
-def _cell(results: Sequence[Result]) -> Text:
-    result = worst(results)
-    mark, style = MARKS[result.status]
-    expected = str(result.facts["expected"])
-    if result.status is Status.PASSED and expected == "deny":
-        style = "cyan"
-    return Text(f"{mark} {expected}", style)
 
 
 #: A table with more rows than this shows only those that need a look, and folds the rest away.
