@@ -58,11 +58,17 @@ KEYLESS = """
 """
 
 
-def test_a_write_with_no_key_is_one_failure_that_a_note_excuses(sweep):
+def test_a_write_with_no_key_is_one_warning(sweep):
     outcome = sweep(KEYLESS, PAYS)
-    assert alarms(outcome) == {"retry:subject:again"}
+    assert (outcome.exit_code, alarms(outcome)) == (0, {"retry:subject:again"})
     assert "it has no key" in outcome.output and "tools.subject.key" in outcome.output
-    outcome = sweep(KEYLESS, PAYS + 'known_failures."retry:subject:again" = "Next quarter."')
+
+
+def test_a_false_claim_to_be_idempotent_is_one_failure_that_a_note_excuses(sweep):
+    claims = KEYLESS.replace("tool()", "tool(annotations={'idempotentHint': True})")
+    assert sweep(claims, PAYS, only="retry").failed == {"retry:subject:again"}
+    note = 'known_failures."retry:subject:again" = "Next quarter."'
+    outcome = sweep(claims, PAYS + note, only="retry")
     assert (outcome.exit_code, outcome.having("known_failure")) == (0, {"retry:subject:again"})
 
 

@@ -17,7 +17,7 @@ get = "/account"
 """
 # The host, the pair, its table in the file, a check that must fail, and the rule that it broke.
 PAIRS = [
-    ("fastmcp", "key_ignored", KEYED_PAYS, "retry:again", "doubled"),
+    ("fastmcp", "key_ignored", KEYED_PAYS, "retry:again", "again"),
     ("fastmcp", "key_stored_too_late", KEYED_PAYS, "retry:at_once", "doubled"),
     ("fastmcp", "key_not_tied_to_caller", KEYED_PAYS, "retry:other_caller", "lost"),
     ("fastmcp", "key_replayed_for_other_input", KEYED_PAYS, "retry:other_input", "lost"),
@@ -55,8 +55,9 @@ def test_the_faulty_server_is_blamed(project, host, pair, subject, check, rule):
     deadline = 1.5 if (host, rule) == ("sdk", "hang") else 10
     project.write("toolrig.toml", describe(host, pair, "faulty", subject, deadline))
     outcome = project.test(only="retry or fault" if IN_CI and host != "sdk" else id)
-    assert outcome.exit_code == 1 and id in outcome.failed, outcome.output
-    assert {outcome.checks[each]["tool"] for each in outcome.failed} == {"subject"}
+    blamed = outcome.having("warned") if rule == "echo" else outcome.failed
+    assert outcome.exit_code == (rule != "echo") and id in blamed, outcome.output
+    assert {outcome.checks[each]["tool"] for each in blamed} == {"subject"}
     assert outcome.checks[id]["facts"]["rule"] == rule
 
 

@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from copy import deepcopy
 from typing import Any
 
 from pydantic import JsonValue
@@ -109,3 +110,16 @@ def unpacked(value: JsonValue) -> JsonValue:
 
 def as_text(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def with_value(whole: JsonObject, path: Path, value: object) -> JsonObject:
+    """A copy with another value at a path. With `NOT_JSON`, the member there is left out."""
+    changed = deepcopy(whole)
+    holder: Any = changed
+    for step in path[:-1]:
+        holder = holder[step]
+    if value is NOT_JSON:
+        holder.pop(path[-1], None)
+    else:
+        holder[path[-1]] = value
+    return changed

@@ -53,3 +53,8 @@ def unknown(kind: str, word: str, choices: Iterable[str]) -> str:
     known = list(choices)
     listed = f" Known: {', '.join(known[:20])}." if known else " There are none."
     return f"Unknown {kind} {word!r}.{did_you_mean(word, known) or listed}"
+
+
+def words_in(name: str) -> list[str]:
+    """In lower case, however the name joins them: `getIssue`, `get_issue` or `get-issue`."""
+    return [each.lower() for each in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", name)]

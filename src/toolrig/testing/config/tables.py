@@ -1,6 +1,7 @@
 """The tables of toolrig.toml."""
 
 import os
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -19,7 +20,7 @@ from toolrig.testing.config.upstreams import UpstreamSettings
 from toolrig.testing.config.waivers import Waiver
 from toolrig.testing.effects import Amount
 from toolrig.testing.rulebook import Level
-from toolrig.testing.secrets import SHORTEST_SURE_SECRET, possible_secrets, secrets_in
+from toolrig.testing.secrets import SECRET_NAME, SHORTEST_SURE_SECRET, possible_secrets, secrets_in
 
 FORMAT_VERSION = 1
 ANONYMOUS = "anonymous"
@@ -107,6 +108,10 @@ class Config(Section):
     sandboxed: bool = False
     #: Addresses that the target may really connect to.
     reach: list[Annotated[str, AfterValidator(_connectable)]] = Field(default_factory=list)
+    #: Whether the target runs in the whole seal, where the stand-in answers for every other host.
+    sealed: bool = False
+    #: For "{name}" in any example.
+    values: Arguments = Field(default_factory=dict)
     deadline: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
     denied: Denial | None = None
     callers: dict[str, CallerEntry] = Field(default_factory=dict)
@@ -158,6 +163,20 @@ class Config(Section):
         """The bearer token and the headers by which a caller gets in."""
         token = self.tokens()[caller]
         return (None, {self.token_header: token}) if token and self.token_header else (token, {})
+
+    def given(self) -> dict[str, str]:
+        """What the server is started with, by the name of its variable, option or upstream."""
+        pairs = [word.split("=", 1) for word in self.command or () if "=" in word]
+        options = {
+            name: it for name, it in [*pairwise(self.command or ()), *pairs] if name[:1] == "-"
+        }
+        inherited = {name: it for name, it in os.environ.items() if SECRET_NAME.search(name)}
+        tokens = {
+            f"the credential for {name}": upstream.credential.resolve().token
+            for name, upstream in self.upstreams.items()
+            if upstream.credential
+        }
+        return {**({} if self.url else inherited), **tokens, **options, **self.env}
 
     def secrets(self) -> list[str]:
         """What to keep out of the output. A token that is just a caller's name is no secret."""

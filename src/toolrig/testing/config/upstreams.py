@@ -12,6 +12,7 @@ from pydantic_core import to_jsonable_python
 from toolrig.common.imports import import_object
 from toolrig.testing.config.shapes import checked_shape
 from toolrig.testing.config.source import Section, Words
+from toolrig.testing.sandbox.faults import route_matcher
 from toolrig.testing.sandbox.upstream import Credential, SandboxError, Upstream, check_address
 
 Json = Annotated[JsonValue, BeforeValidator(to_jsonable_python)]
@@ -27,6 +28,14 @@ def _request_line(line: str) -> str:
     if not re.fullmatch(r"[A-Z]+ /\S*", line):
         raise ValueError('Give a method and a path, such as "GET /accounts/4471".')
     return line
+
+
+def _route(route: str) -> str:
+    try:
+        route_matcher(route)
+    except SandboxError as error:
+        raise ValueError(str(error)) from None
+    return route
 
 
 class CredentialEntry(Section):
@@ -88,6 +97,8 @@ class UpstreamSettings(Section):
     port: Annotated[int, Field(ge=1, le=65535)] | None = None
     credential: CredentialEntry | None = None
     rate_limit: Words | None = None
+    reads: list[Annotated[Words, AfterValidator(_route)]] = Field([])
+    writes: list[Annotated[Words, AfterValidator(_route)]] = Field([])
     real: RealEntry | None = None
     contract: list[ContractCase] = Field([])
 
@@ -100,6 +111,10 @@ class UpstreamSettings(Section):
         for label in filter(lambda label: labels.count(label) > 1, labels):
             raise ValueError(f"Two contract cases are both {label!r}. Give each its own name.")
         return self
+
+    @property
+    def is_stood_in(self) -> bool:
+        return not (self.app or self.staging)
 
     def resolve(self, folder: Path) -> Upstream:
         """The fake is imported only when a sandbox opens, after `env` has been set."""
@@ -133,4 +148,6 @@ class UpstreamSettings(Section):
             port=self.port,
             credential=credential,
             rate_limit=self.rate_limit,
+            reads=self.reads,
+            writes=self.writes,
         )

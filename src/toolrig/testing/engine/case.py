@@ -24,6 +24,7 @@ from toolrig.testing.results import Event, failed
 from toolrig.testing.rig import AsyncRig
 from toolrig.testing.sandbox import Sandbox
 from toolrig.testing.sandbox.messages import UpstreamRequest
+from toolrig.testing.wording import says_it_failed
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,12 @@ class CallResult:
     def value(self) -> JsonValue:
         value: JsonValue = self.reply.value if self.reply is not None and self.ok else None
         return value
+
+    @property
+    def said(self) -> JsonValue:
+        """The result, or its blocks where it has no value."""
+        content: JsonValue = list(self.reply.content) if self.reply and self.ok else None
+        return content if self.value is None else self.value
 
     @property
     def error(self) -> str | None:
@@ -95,6 +102,8 @@ class Case:
     timeline: list[Event] = field(default_factory=list)
     _clients: dict[tuple[str, str], AsyncClient] = field(default_factory=dict)
     _noted_requests: int = 0
+    #: Whether a call got no answer, and so may be running still.
+    unanswered: bool = False
 
     def note(self, kind: str, text: str) -> None:
         self.timeline.append(Event(kind, text))
@@ -172,6 +181,7 @@ class Case:
             started = time.perf_counter()
             reply = await client.attempt(name, arguments, **options)
         except NoAnswer as silence:
+            self.unanswered = True
             return CallResult(None, silence, time.perf_counter() - started)
         return CallResult(reply, None, time.perf_counter() - started)
 
@@ -179,7 +189,7 @@ class Case:
         """Read every effect, asking tools as `caller`, or as whoever was asked for `like`."""
         if self.effects and self.config.command and like is None:
             await self._start_process(caller)
-        if self.sandbox.upstreams:
+        if self.effects and self.sandbox.upstreams:
             await asyncio.to_thread(self.sandbox.idle)
         values: dict[str, JsonValue] = {}
         askers: dict[str, str] = {}
@@ -266,6 +276,19 @@ class MeasuredCall:
     decoys: Sequence[CallResult] = ()
     #: On an App: which way its resolvers and preconditions went.
     branches: Sequence[str] = ()
+
+    @property
+    def invented(self) -> bool:
+        """Whether it rests on a success that the stand-in made up."""
+        return any(each.invented for each in self.requests)
+
+    @property
+    def chokes(self) -> bool:
+        """Whether it was answered, with a failure, after a success that the stand-in made up."""
+        answer = self.answer
+        return (
+            self.invented and bool(answer.reply) and (not answer.ok or says_it_failed(answer.said))
+        )
 
     def went_well(self, tool: ToolUnderTest) -> bool:
         return self.answer.ok and not self.moved.differences(tool.effects)

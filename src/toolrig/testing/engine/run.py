@@ -1,6 +1,7 @@
 """One run of a toolrig.toml: the first look at its target, and the cases that checks ask for."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterator, Mapping
 from contextlib import ExitStack, asynccontextmanager
 from functools import partial
@@ -23,18 +24,20 @@ from toolrig.testing.engine.case import (
     try_out,
 )
 from toolrig.testing.engine.effect_sources import sources_of
+from toolrig.testing.engine.pool import Claim, Group, Pool
 from toolrig.testing.engine.runner import Stopped
 from toolrig.testing.engine.setup import CaseFactory, errors_logged
 from toolrig.testing.engine.tools import ToolUnderTest
 from toolrig.testing.results import CannotRun, Verdict, failed, skipped
 from toolrig.testing.rig.traits import ToolTraits
 from toolrig.testing.rulebook import broke
+from toolrig.testing.sandbox.stand_in import SHAPES
 from toolrig.testing.secrets import Secrets, shortened
 
 
 async def discover(run: "Run") -> None:
     try:
-        async with run.case(strict=False) as case:
+        async with run.case(strict=False, claim=Claim()) as case:
             await _find_tools(run, case)
             run.config.source.refuse(_unknown_names(run))
             await _try_the_effects(run, case)
@@ -131,6 +134,8 @@ async def _try_the_effects(run: "Run", case: Case) -> None:
 
 
 Value = TypeVar("Value")
+#: Where cases share processes, the pools say whose turn it is.
+MOST_CHECKS_AT_ONCE = 2000
 
 _GIVE_TIME_OUTS = "Give every request a time-out."
 
@@ -147,7 +152,7 @@ class Run:
         fuzz_seed: int | None = None,
     ) -> None:
         self.config = config
-        self.may_write = config.sandboxed or allow_writes
+        self.may_write = config.sandboxed or config.sealed or allow_writes
         #: None where no input is to be generated.
         self.fuzz_seed = fuzz_seed
         self.secrets = Secrets(*config.secrets())
@@ -166,6 +171,12 @@ class Run:
         apart = self.factory.workers > 1 and not any(e.is_shared for e in self.effects.values())
         self.workers = (config.command and workers) or (self.factory.workers if apart else 1)
         self._slots = asyncio.Semaphore(self.workers)
+        #: Whether cases share processes. Nothing is counted, and no upstream keeps anything.
+        self.shares = self.factory.is_process and not config.effects and self.has_upstreams
+        self.shares &= all(each.is_stood_in for each in config.upstreams.values())
+        self._pools: dict[Group, Pool] = defaultdict(lambda: Pool(self._shared_case))
+        if self.shares and not workers:
+            self.workers = MOST_CHECKS_AT_ONCE
         self._memory: dict[Hashable, asyncio.Future[Any]] = {}
         self._successes: dict[tuple[str, str], PlannedCall] = {}
 
@@ -173,12 +184,17 @@ class Run:
         try:
             await discover(self)
         except BaseException:
-            await self.factory.aclose()
+            await self.__aexit__()
             raise
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        await asyncio.gather(*(each.aclose() for each in self._pools.values()))
         await self.factory.aclose()
+
+    @property
+    def has_upstreams(self) -> bool:
+        return bool(self.config.upstreams) or self.config.sealed
 
     @property
     def fresh(self) -> bool:
@@ -232,11 +248,16 @@ class Run:
         return f"{caller} sees {', '.join(self.seen_by[caller]) or 'no tools'}"
 
     @asynccontextmanager
-    async def case(self, *, strict: bool = True) -> AsyncIterator[Case]:
+    async def case(self, *, strict: bool = True, claim: Claim | None = None) -> AsyncIterator[Case]:
         """A fresh start. Never open one inside another: the outer one may hold the only slot.
 
-        With `strict`, a problem that the sandbox saw fails the check.
+        With `strict`, a problem that the sandbox saw fails the check. With a `claim`, it may
+        be on a process that other cases use.
         """
+        if claim and self.shares:
+            async with self._pools[claim.group].case(claim) as case:
+                yield case
+            return
         async with self._slots, self.factory.parts() as parts:
             case = Case(self.config, self.effects, *parts)
             with ExitStack() as stack:
@@ -256,6 +277,14 @@ class Run:
             fix = "Name it under [upstreams], or in `reach`." if is_stray else _GIVE_TIME_OUTS
             verdict = failed(problems[0], evidence=problems[1:], fix=fix, timeline=case.timeline)
             raise Stopped(broke("stray", verdict) if is_stray else verdict)
+
+    @asynccontextmanager
+    async def _shared_case(self) -> AsyncIterator[Case]:
+        async with self.factory.parts() as parts:
+            case = Case(self.config, self.effects, *parts)
+            # What a server asks of its upstreams as it starts belongs to no tool.
+            await asyncio.gather(*map(case.listing, self.config.caller_names))
+            yield case
 
     async def once(self, key: Hashable, work: Callable[[], Awaitable[Value]]) -> Value:
         """What `work` gives, done only for the first check that asks by this key."""
@@ -278,11 +307,35 @@ class Run:
         work = partial(self.measure_anew, tool, PlannedCall(who, arguments, via))
         return await self.once(("trial", tool.name, who, as_text(arguments), via), work)
 
-    async def measure_anew(self, tool: ToolUnderTest, call: PlannedCall) -> MeasuredCall:
-        async with self.case() as case:
-            measured = await try_out(case, tool, call)
+    async def measure_anew(
+        self, tool: ToolUnderTest, call: PlannedCall, group: Group = "main"
+    ) -> MeasuredCall:
+        async def measure() -> MeasuredCall:
+            async with self.case(claim=Claim(tool.name, group)) as case:
+                return await try_out(case, tool, call)
+
+        measured = await measure()
+        if group == "main":
+            measured = await self._try_other_shapes(measured, measure)
         if measured.went_well(tool):
             self._successes.setdefault((tool.name, as_text(call.arguments)), call)
+        return measured
+
+    async def _try_other_shapes(
+        self, measured: MeasuredCall, again: Callable[[], Awaitable[MeasuredCall]]
+    ) -> MeasuredCall:
+        """Have the stand-in answer the last request otherwise, for as long as that gets further."""
+        shapes = self.factory.stand_in.shapes
+        while measured.chokes and (last := str(measured.requests[-1])) not in shapes:
+            for shapes[last] in range(1, len(SHAPES)):
+                tried = await again()
+                if not tried.chokes or {*map(str, tried.requests)} - {*map(str, measured.requests)}:
+                    measured = tried
+                    break
+            else:
+                shapes[last] = 0
+        for request in filter(lambda each: each.invented, measured.requests):
+            shapes.setdefault(str(request), 0)
         return measured
 
     def first_success(

@@ -15,6 +15,7 @@ from contextlib import (
     redirect_stderr,
     redirect_stdout,
 )
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from types import ModuleType
@@ -32,6 +33,7 @@ from toolrig.testing.effects import picked
 from toolrig.testing.rig import AsyncRig
 from toolrig.testing.sandbox import Sandbox, SandboxError
 from toolrig.testing.sandbox.guard import thread_guarded
+from toolrig.testing.sandbox.stand_in import StandIn
 
 MOST_WORKERS = 8
 #: With no `deadline` in the file, how long we wait before calling it no answer.
@@ -51,6 +53,7 @@ class CaseFactory:
         self._config = config
         #: Whether each case gets a new target. For an import, known after the first case.
         self.fresh = config.command is not None
+        self.stand_in = StandIn()
         self._lasting = AsyncExitStack()
         self._kept_rig: AsyncRig | None = None
         self._kept_tmp: Path | None = None
@@ -67,6 +70,10 @@ class CaseFactory:
         return min(max(os.cpu_count() or 1, 2), MOST_WORKERS)
 
     @property
+    def is_process(self) -> bool:
+        return self._config.command is not None
+
+    @property
     def gives_own_folder(self) -> bool:
         config = self._config
         return any("{tmp}" in each for each in [*(config.command or ()), *config.env.values()])
@@ -75,7 +82,7 @@ class CaseFactory:
         """Whether each case has this upstream to itself, new from a factory."""
         entry = self._config.upstreams[upstream]
         if not entry.app or entry.port:
-            return False
+            return entry.is_stood_in and not entry.port
         fake = self._import(entry.app, "upstreams", upstream, "app")
         return inspect.isfunction(fake) or inspect.isclass(fake)
 
@@ -125,7 +132,8 @@ class CaseFactory:
         config = self._config
         try:
             upstreams = {
-                name: each.resolve(config.folder) for name, each in config.upstreams.items()
+                name: replace(each.resolve(config.folder), stand_in=self.stand_in)
+                for name, each in config.upstreams.items()
             }
             self._last_sandbox = sandbox = Sandbox(
                 upstreams,

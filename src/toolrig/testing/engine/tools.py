@@ -7,10 +7,13 @@ from typing import Any
 
 from pydantic import JsonValue
 
+from toolrig.common.json import object_at
 from toolrig.contract.definitions import KEY_ARGUMENT
 from toolrig.testing.config.tables import ANONYMOUS, Config, Denial, ToolEntry
 from toolrig.testing.effects import Amount
 from toolrig.testing.rig.traits import ToolTraits
+from toolrig.testing.sandbox import UpstreamRequest
+from toolrig.testing.sandbox.operations import names_a_read
 
 Json = dict[str, JsonValue]
 
@@ -32,7 +35,7 @@ class ToolUnderTest:
     @property
     def writes(self) -> bool:
         """A tool that is not marked read-only has to be taken for a write."""
-        return _table(self.listing, "annotations").get("readOnlyHint") is not True
+        return object_at(self.listing, "annotations").get("readOnlyHint") is not True
 
     @property
     def sign_of_writing(self) -> str | None:
@@ -40,7 +43,7 @@ class ToolUnderTest:
         signs = {
             "the file gives it effects": any(self.effects.values()),
             "it takes an idempotency key": self.key,
-            "it is also marked destructive": _table(self.listing, "annotations").get(
+            "it is also marked destructive": object_at(self.listing, "annotations").get(
                 "destructiveHint"
             ),
         }
@@ -48,11 +51,21 @@ class ToolUnderTest:
 
     @property
     def needs_task(self) -> bool:
-        return _table(self.listing, "execution").get("taskSupport") == "required"
+        return object_at(self.listing, "execution").get("taskSupport") == "required"
+
+    @property
+    def is_idempotent(self) -> bool:
+        """As it claims."""
+        return object_at(self.listing, "annotations").get("idempotentHint") is True
+
+    def writes_with(self, request: UpstreamRequest) -> bool:
+        """A bare POST is a read where the tool is marked as one, or is named and counted as one."""
+        reads = not self.writes or (names_a_read(self.name) and not any(self.effects.values()))
+        return request.purpose == "writes" or (request.purpose == "posts" and not reads)
 
     @property
     def parameters(self) -> Mapping[str, Any]:
-        return _table(_table(self.listing, "inputSchema"), "properties")
+        return object_at(object_at(self.listing, "inputSchema"), "properties")
 
     @property
     def key(self) -> str | None:
@@ -100,7 +113,7 @@ class ToolUnderTest:
 
     def new_key(self) -> str | int:
         """A key that was never used, in a form that the key's schema takes."""
-        schema = _table(self.parameters, self.key or KEY_ARGUMENT)
+        schema = object_at(self.parameters, self.key or KEY_ARGUMENT)
         key = uuid.uuid4()
         if schema.get("type") in ("integer", "number"):
             return key.int % 2**31
@@ -111,8 +124,3 @@ class ToolUnderTest:
         if self.key is None:
             return dict(arguments)
         return {**arguments, self.key: self.new_key() if key is None else key}
-
-
-def _table(parent: Mapping[str, Any], name: str) -> Mapping[str, Any]:
-    found = parent.get(name)
-    return found if isinstance(found, dict) else {}

@@ -45,7 +45,10 @@ def _differs_in_place(seen: Values, usual: Sequence[Values]) -> bool:
         if all(each == before[0] for each in before):
             if now != before[0]:
                 return True
-        elif len(totals := {each.total() for each in before}) == 1 and now.total() not in totals:
+            continue
+        # A list that grows between clean runs may grow again, but has no reason to shrink.
+        totals = [each.total() for each in before]
+        if now.total() < min(totals) or (len(set(totals)) == 1 and now.total() > totals[0]):
             return True
     return False
 

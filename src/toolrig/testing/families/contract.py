@@ -13,7 +13,8 @@ from toolrig.testing.config.upstreams import ContractCase, UpstreamSettings
 from toolrig.testing.engine.runner import Check
 from toolrig.testing.results import CannotRun, Verdict, failed, passed, skipped, warned
 from toolrig.testing.sandbox import SandboxError, Upstream, UpstreamRequest
-from toolrig.testing.sandbox.messages import SAFE_METHODS, Sent, UpstreamResponse
+from toolrig.testing.sandbox.messages import Sent, UpstreamResponse
+from toolrig.testing.sandbox.operations import SAFE_METHODS
 from toolrig.testing.sandbox.upstream import run_backend
 
 Side = Literal["fake", "real"]

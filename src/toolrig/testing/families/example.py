@@ -11,13 +11,18 @@ from toolrig.common.json import as_text, leaves
 from toolrig.testing.config.tables import FailingExample
 from toolrig.testing.effects import CHANGED
 from toolrig.testing.engine.case import MCP, CallResult, MeasuredCall
+from toolrig.testing.engine.pool import Group
 from toolrig.testing.engine.run import Run
 from toolrig.testing.engine.runner import Check
 from toolrig.testing.engine.tools import Json, ToolUnderTest
 from toolrig.testing.families.compare import is_empty
-from toolrig.testing.families.scenario import START_ANEW, used_up
+from toolrig.testing.families.rules import worst
+from toolrig.testing.families.scenario import START_ANEW, confirmed, used_up
+from toolrig.testing.families.traffic import FLAG_IT, keeps_credentials, read_writes
 from toolrig.testing.message_shapes import refused_result
-from toolrig.testing.results import Verdict, failed, passed, warned
+from toolrig.testing.results import Verdict, failed, passed, skipped, warned
+from toolrig.testing.rulebook import broke
+from toolrig.testing.wording import says_it_failed
 
 SLOW_SECONDS = 5
 LARGEST_SAFE_INTEGER = 2**53
@@ -44,18 +49,57 @@ async def checks(run: Run, tool: ToolUnderTest) -> Iterable[Check]:
 
 
 async def _succeeds(run: Run, tool: ToolUnderTest, caller: str, index: int, via: str) -> Verdict:
-    measured = await run.measured_call(tool, caller, index, via=via)
-    verdict = (
-        not_ok(run, measured.answer, f"The example failed for {caller}.")
-        or (outside_schema(tool, measured.answer) if via == MCP else None)
+    first = await run.measured_call(tool, caller, index, via=via)
+
+    async def judge(group: Group) -> Verdict:
+        measured = first if group == "main" else await run.measure_anew(tool, first.call, group)
+        return await _judge(run, tool, measured)
+
+    return await confirmed(run, tool, judge)
+
+
+def _outcome(run: Run, tool: ToolUnderTest, measured: MeasuredCall) -> Verdict | None:
+    answer, call = measured.answer, measured.call
+    if measured.invented:
+        # Its result may hold whatever the stand-in made up, so only the message is judged.
+        return refused_result(answer.reply.response, None) if answer.reply else None
+    return (
+        not_ok(run, answer, f"The example failed for {call.caller}.")
+        or (outside_schema(tool, answer) if call.via == MCP else None)
         or _wrong_effects(run, tool, measured)
-        or _risky(run, measured.answer)
-        or passed(f"Succeeded, and {measured.moved}." if measured.moved.before else "Succeeded.")
+        or _unflagged(answer)
+        or _risky(run, answer)
     )
-    if not measured.went_well(tool):
+
+
+def _unflagged(answer: CallResult) -> Verdict | None:
+    if not says_it_failed(answer.said):
+        return None
+    message = "The example's result says that it failed, but is marked as a success."
+    fix = f"If the example is wrong, correct it. {FLAG_IT}"
+    return broke("unflagged", warned(message, evidence=[str(answer)], fix=fix))
+
+
+async def _judge(run: Run, tool: ToolUnderTest, measured: MeasuredCall) -> Verdict:
+    answer, arguments = measured.answer, dict(measured.call.arguments)
+    held = passed(f"Succeeded, and {measured.moved}." if measured.moved.before else "Succeeded.")
+    if measured.chokes or (measured.invented and answer.unanswered):
+        held = skipped(
+            "It reached its upstream, but could not use the stand-in's invented answer.",
+            evidence=[str(answer)],
+            fix="Give the upstream a fake, a recording or an OpenAPI document.",
+        )
+    found = [
+        keeps_credentials(run.config, arguments, answer, measured.requests),
+        read_writes(tool, measured),
+        _outcome(run, tool, measured),
+    ]
+    verdict = worst(found) or held
+    if not (measured.went_well(tool) or measured.invented):
         verdict = await used_up(run, tool, measured) or verdict
     facts: Json = {"empty": is_empty(measured.answer.value), "error": measured.answer.error}
     facts["branches"] = list(measured.branches)
+    facts["upstreams"] = list(dict.fromkeys(each.upstream for each in measured.requests))
     return replace(verdict, timeline=measured.timeline, facts={**verdict.facts, **facts})
 
 
@@ -153,7 +197,10 @@ async def _fails(run: Run, tool: ToolUnderTest, example: FailingExample, via: st
         )
     else:
         refused = outside_schema(tool, answer) if via == MCP else None
-        verdict = refused or passed(f"Failed with {example.error!r}, and had no effect.")
+        secret = keeps_credentials(run.config, example.arguments, answer, measured.requests)
+        verdict = worst([secret, refused]) or passed(
+            f"Failed with {example.error!r}, and had no effect."
+        )
     facts: Json = {"error": answer.error, "error_class": answer.error_class}
     facts["branches"] = list(measured.branches)
     return replace(verdict, timeline=measured.timeline, facts={**verdict.facts, **facts})

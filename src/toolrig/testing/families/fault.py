@@ -8,22 +8,25 @@ from functools import partial
 
 from pydantic import JsonValue
 
-from toolrig.testing.engine.case import CallResult
+from toolrig.testing.engine.pool import Group
 from toolrig.testing.engine.run import Run
 from toolrig.testing.engine.runner import Check
 from toolrig.testing.engine.setup import PATIENCE
 from toolrig.testing.engine.tools import ToolUnderTest
-from toolrig.testing.families import rules
-from toolrig.testing.families.compare import differing_fields
+from toolrig.testing.families import rules, traffic
+from toolrig.testing.families.compare import differing_fields, is_empty
 from toolrig.testing.families.retry import always_repeats
 from toolrig.testing.families.rules import happened, has_effects
 from toolrig.testing.families.scenario import (
     Baseline,
     FaultSite,
     Scenario,
+    confirmed,
     distinct_baselines,
     scenario_of,
 )
+from toolrig.testing.families.traffic import FaultedCall
+from toolrig.testing.message_shapes import refused_result
 from toolrig.testing.results import Status, Verdict, passed, skipped
 from toolrig.testing.rulebook import broke
 from toolrig.testing.sandbox import FAULTS, Fault, Injection
@@ -44,159 +47,18 @@ _SLOW_SECONDS = 0.02
 _HOLD_SECONDS = 0.25
 
 
-async def run_fault(clean: Baseline, step: FaultSite, kind: FaultKind) -> Verdict:
-    writes = has_effects(clean.tool)
-    may_retry = writes and not await always_repeats(clean)
-    if isinstance(kind, Interruption) and not may_retry:
-        return skipped("Any repeat doubles this write, as the retry family reports.")
-    async with scenario_of(clean, strict=False) as scenario:
-        found: list[Verdict | None] = []
-        if isinstance(kind, Interruption):
-            injection = await _interrupt(scenario, step, kind)
-        else:
-            injection, found = await _fail(scenario, step, kind, may_retry)
-        if scenario.answers[0].error == "duplicate_write":
-            message = "An earlier case left this write unknown, in a journal that outlives a case."
-            return scenario.told(skipped(message, fix="Name the App, or a command, as the target."))
-        if not injection.struck:
-            return scenario.told(skipped(f"It did not ask {step} this time."))
-        first = scenario.answers[0]
-        facts: dict[str, JsonValue] = {"error": first.error, "attempts": scenario.attempts}
-        if writes and not scenario.answers[-1].unanswered:
-            moved, optional = await scenario.moved(), _optional_effects(clean, step)
-            found.append(rules.happens_at_most_once(scenario, moved, optional))
-            facts["branches"] = [branch for _, branch in scenario.case.rig.observer.branches]
-            facts["happened"] = str(happened(clean.tool, moved, optional))
-        elif scenario.attempts > 1:
-            found.append(rules.retry_is_answered(scenario))
-    if not writes:
-        found.append(await _says_the_same(clean, step, kind, first))
-    found += [rules.keeps_the_body(scenario), rules.stays_in_the_sandbox(scenario)]
-    held = passed(f"It answered {first.error or 'with success'}.")
-    verdict = min(filter(None, found), key=lambda each: each.status != Status.FAILED, default=held)
-    message = f"When {_circumstance(step, kind)}: {_lower(verdict.message)}"
-    return scenario.told(replace(verdict, message=message, facts={**facts, **verdict.facts}))
-
-
-async def _fail(
-    scenario: Scenario, step: FaultSite, fault: Fault, may_retry: bool
-) -> tuple[Injection, list[Verdict | None]]:
-    injection = _aim(scenario, step, fault, _SLOW_SECONDS, always=FAULTS[fault].lasts)
-    scenario.case.note("fault", _circumstance(step, fault))
-    answer = await scenario.call()
-    found = [rules.answers_in_time(scenario)]
-    lands_later = FAULTS[fault].lands_later and injection.struck
-    if not lands_later:
-        injection.end()
-    if answer.unanswered:
-        return injection, found
-    found.append(await rules.error_class_is_true(scenario))
-    if may_retry and not answer.ok:
-        scenario.case.note("retry", "the same call again")
-        await scenario.call()
-    if lands_later:
-        injection.end()
-        scenario.case.note("fault", f"the request that timed out lands: {injection.struck[0]}")
-    if may_retry:
-        await scenario.finish()
-    return injection, found
-
-
-async def _interrupt(scenario: Scenario, step: FaultSite, kind: Interruption) -> Injection:
-    kill = kind is Interruption.CRASH
-    injection = _aim(scenario, step, "timeout_after_commit" if kill else "slow", _HOLD_SECONDS)
-    await scenario.call_until(injection.fired, kill=kill)
-    scenario.case.note("fault", _circumstance(step, kind))
-    injection.end()
-    if not (scenario.answers and scenario.answers[-1].ok):
-        scenario.case.note("retry", "the same call again")
-        # A sound server may wait here for the first attempt, or for its lease to lapse.
-        if not (await scenario.call(deadline=PATIENCE)).ok and not scenario.case.config.target:
-            await asyncio.sleep(_HOLD_SECONDS)
-        await scenario.finish(deadline=PATIENCE)
-    await scenario.case.rig.idle()
-    return injection
-
-
-def _aim(
-    scenario: Scenario, step: FaultSite, fault: Fault, seconds: float, always: bool = False
-) -> Injection:
-    return scenario.case.sandbox.inject(
-        fault, step.route, upstream=step.upstream, nth=step.nth, always=always, seconds=seconds
-    )
-
-
-async def _says_the_same(
-    clean: Baseline, step: FaultSite, kind: FaultKind, answer: CallResult
-) -> Verdict | None:
-    """A read that succeeds says what it said without the fault."""
-    if not answer.ok or _may_degrade(clean, step):
-        return None
-    volatile = clean.tool.entry.volatile
-    known = [_said(clean.first.answer), _said((await clean.second()).answer)]
-    if not differing_fields(_said(answer), known, volatile):
-        return None
-    # A clock may have ticked, or another check written something, since the clean runs.
-    if (latest := (await clean.run_again()).answer).ok:
-        known.append(_said(latest))
-    if not (fields := differing_fields(_said(answer), known, volatile)):
-        return None
-    # With no effects in the file, a tool that posts may be a write that rightly says "done before".
-    landed = isinstance(kind, Interruption) or FAULTS[kind].commits
-    maybe_a_write = clean.tool.writes and step.writes and landed
-    verdict = Verdict(
-        Status.WARNED if maybe_a_write else Status.FAILED,
-        "It succeeded, but did not say what it says without the fault.",
-        evidence=[
-            f"without: {clean.first.answer}",
-            f"with: {answer}",
-            f"differs in: {', '.join(fields[:8])}",
-        ],
-        fix="Answer with an error (isError), or a model will take an outage for the truth. If it "
-        "gives a poorer answer on purpose, set `degrades`; if a field just varies, `volatile`.",
-    )
-    return broke("masked", verdict)
-
-
-def _said(answer: CallResult) -> JsonValue:
-    content: JsonValue = list(answer.reply.content) if answer.reply else None
-    return content if answer.value is None else answer.value
-
-
-def _may_degrade(clean: Baseline, step: FaultSite) -> bool:
-    degrades = clean.tool.entry.degrades
-    return degrades if isinstance(degrades, bool) else step.upstream in degrades
-
-
-def _optional_effects(clean: Baseline, step: FaultSite) -> list[str]:
-    effects = clean.run.effects if _may_degrade(clean, step) else {}
-    return [name for name, effect in effects.items() if effect.upstream == step.upstream]
-
-
-def _circumstance(step: FaultSite, kind: FaultKind) -> str:
-    match kind:
-        case Interruption.DISCONNECT:
-            return f"the client hangs up just after {step}"
-        case Interruption.CRASH:
-            return f"the server is killed just after {step}"
-    return f"{step} {FAULTS[kind].summary}"
-
-
-def _lower(sentence: str) -> str:
-    return sentence[:1].lower() + sentence[1:]
-
-
 async def checks(run: Run, tool: ToolUnderTest) -> Iterable[Check]:
-    if not run.config.upstreams or tool.entry.allow == []:
+    if not run.has_upstreams or tool.entry.allow == []:
         return []
     baselines = await distinct_baselines(run, tool)
-    if not baselines:
-        return []
     requests = [each for clean in baselines for each in clean.first.requests]
-    kinds: list[FaultKind] = [*dict.fromkeys(f for each in requests for f in faults_for(each))]
-    if has_effects(tool) and any(each.writes for each in requests):
-        kinds += [Interruption.DISCONNECT]
-        kinds += [Interruption.CRASH] if run.config.command else []
+    possible = {fault for each in requests for fault in faults_for(each)}
+    kinds: list[FaultKind] = [each for each in FAULTS if each in possible]
+    if not any(map(tool.writes_with, requests)):
+        if all(each.invented for each in baselines):
+            kinds = [each for each in FAULTS if each in possible and _outlasts_a_call(each)]
+    elif has_effects(tool):
+        kinds += [Interruption.DISCONNECT, *([Interruption.CRASH] if run.config.command else [])]
     return [
         Check(
             f"fault:{tool.name}:{kind}",
@@ -208,40 +70,238 @@ async def checks(run: Run, tool: ToolUnderTest) -> Iterable[Check]:
     ]
 
 
+def _outlasts_a_call(fault: Fault) -> bool:
+    """Against a stand-in, a retry or another route would only meet an invented success.
+
+    So there a fault lasts, but for those that show what a tool sends next.
+    """
+    return fault != "error" and not FAULTS[fault].commits
+
+
+def _is_aimed_at(clean: Baseline, site: FaultSite, kind: FaultKind) -> bool:
+    if isinstance(kind, Interruption):
+        return site.writes
+    fault = FAULTS[kind]
+    if not clean.invented:
+        return site.writes or not (fault.commits and fault.status)
+    if not _outlasts_a_call(kind):
+        return site.writes == fault.commits
+    return fault.needs_no_fake and (
+        site.opens or fault.lasts or (site.writes and not fault.is_silent)
+    )
+
+
 async def sweep(baselines: Sequence[Baseline], kind: FaultKind) -> Verdict:
     """Strike one request after another, each in a case of its own, up to the first failure."""
     verdicts: list[Verdict] = []
     for clean in baselines:
-        for step in await clean.steps():
-            if isinstance(kind, Interruption) and not step.writes:
-                continue
-            verdict = await _run_once(clean, step, kind)
-            facts = {**verdict.facts, "request": str(step), "writes": step.writes}
-            verdict = replace(verdict, facts=facts)
-            if verdict.status is Status.FAILED:
-                return verdict
-            verdicts.append(verdict)
-    if warnings := [each for each in verdicts if each.status is Status.WARNED]:
-        return warnings[0]
-    held = [each for each in verdicts if each.status is Status.PASSED]
+        for site in await clean.sites():
+            if _is_aimed_at(clean, site, kind):
+                verdicts.append(await _run_once(clean, site, kind))
+                if verdicts[-1].status is Status.FAILED:
+                    return verdicts[-1]
+    held = [each for each in verdicts if each.status in (Status.PASSED, Status.WARNED)]
     if not held:
         return verdicts[0] if verdicts else skipped("It makes no request that this could strike.")
+    cases: dict[str, JsonValue] = {"cases": [dict(each.facts) for each in held]}
+    if warning := rules.worst(each for each in held if each.status is Status.WARNED):
+        return replace(warning, facts={**warning.facts, **cases})
     return passed(
         f"It held up at {len(held)} request{'s' * (len(held) > 1)}.",
         evidence=[each.message for each in verdicts],
         timeline=held[-1].timeline,
-        facts={"cases": [dict(each.facts) for each in held]},
+        facts=cases,
     )
 
 
-async def _run_once(clean: Baseline, step: FaultSite, kind: FaultKind) -> Verdict:
+async def _run_once(clean: Baseline, site: FaultSite, kind: FaultKind) -> Verdict:
     """A hang is one fault, and each look at it can take a whole deadline."""
+    run, tool = clean.run, clean.tool
     if isinstance(kind, Interruption) or not FAULTS[kind].is_silent:
-        return await run_fault(clean, step, kind)
-    key = ("timeout", clean.tool.name, repr(clean.arguments), step)
-    timed_out = await clean.run.once(key, partial(run_fault, clean, step, "timeout"))
+        return await confirmed(run, tool, partial(run_fault, clean, site, kind))
+    key = ("timeout", tool.name, repr(clean.arguments), site)
+    timed_out = await run.once(key, partial(run_fault, clean, site, "timeout", "silent"))
     if kind == "timeout":
         return timed_out
-    if timed_out.facts.get("rule") == "hang":
-        return skipped(f"It hangs on {step}, as `timeout` reports.")
-    return await run_fault(clean, step, kind)
+    hangs = any(each.facts.get("rule") == "hang" for each in (timed_out, *timed_out.others))
+    if hangs and not site.writes:
+        return skipped(f"It hangs on {site}, as `timeout` reports.")
+    return await run_fault(clean, site, kind, "main", hangs=hangs)
+
+
+async def run_fault(
+    clean: Baseline, site: FaultSite, kind: FaultKind, group: Group, *, hangs: bool = False
+) -> Verdict:
+    """With `hangs`, which another check reports, a silence is cut short to see what follows."""
+    # A record that is not there is rightly made anew, or rightly taken for deleted.
+    missing = kind == "not_found" and (not site.writes or site.route.startswith("DELETE"))
+    counts = has_effects(clean.tool) and not missing
+    may_retry = counts and not await always_repeats(clean)
+    if isinstance(kind, Interruption) and not may_retry:
+        return skipped("Any repeat doubles this write, as the retry family reports.")
+    async with scenario_of(clean, strict=False, group=group) as scenario:
+        call = None
+        found: list[Verdict | None] = []
+        if isinstance(kind, Interruption):
+            injection = await _interrupt(scenario, site, kind)
+        else:
+            injection = _aim(scenario, site, kind, _SLOW_SECONDS)
+            if clean.invented and _outlasts_a_call(kind):
+                injection.spreads = True
+            call, found = await _fail(clean, scenario, site, injection, may_retry, hangs)
+        if scenario.answers[0].error == "duplicate_write":
+            message = "An earlier case left this write unknown, in a journal that outlives a case."
+            return scenario.told(skipped(message, fix="Name the App, or a command, as the target."))
+        if not injection.struck:
+            return scenario.told(skipped(f"It did not ask {site} this time."))
+        facts: dict[str, JsonValue] = {"request": str(site), "writes": site.writes}
+        facts |= {"error": scenario.answers[0].error, "attempts": scenario.attempts}
+        if counts and not scenario.answers[-1].unanswered:
+            moved, optional = await scenario.moved(), _optional_effects(clean, site)
+            found.append(rules.happens_at_most_once(scenario, moved, optional))
+            facts["branches"] = [branch for _, branch in scenario.case.rig.observer.branches]
+            facts["happened"] = str(happened(clean.tool, moved, optional))
+        elif scenario.attempts > 1:
+            found.append(rules.retry_is_answered(scenario))
+    if call and call.answer.reply:
+        found = [traffic.unflagged(call), *found, *await _judge_traffic(call, may_retry)]
+    if call is None or (call.fault.status or 500) >= 500:  # A 4xx's reason is for the caller.
+        found.append(rules.keeps_the_body(scenario))
+    found.append(rules.stays_in_the_sandbox(scenario))
+
+    def in_context(verdict: Verdict) -> Verdict:
+        message = f"When {_circumstance(site, kind)}: {_lower(verdict.message)}"
+        return scenario.told(replace(verdict, message=message, facts={**facts, **verdict.facts}))
+
+    held = passed(f"It answered {scenario.answers[0].error or 'with success'}.")
+    return rules.worst(map(in_context, filter(None, found))) or in_context(held)
+
+
+async def _judge_traffic(call: FaultedCall, may_retry: bool) -> list[Verdict | None]:
+    clean, tool = call.clean, call.tool
+    found = [
+        traffic.keeps_credentials(clean.run.config, clean.arguments, call.answer, call.requests),
+        await traffic.diverted(call),
+        traffic.disowned(call, retry_is_safe=may_retry),
+        refused_result(call.answer.reply.response, None) if call.answer.reply else None,
+    ]
+    if not has_effects(tool):
+        found.append(traffic.resent(call))
+        if not traffic.unflagged(call):
+            found.append(
+                traffic.masks_an_outage(call) if clean.invented else await _says_the_same(call)
+            )
+    return found
+
+
+async def _fail(
+    clean: Baseline,
+    scenario: Scenario,
+    site: FaultSite,
+    injection: Injection,
+    may_retry: bool,
+    hangs: bool,
+) -> tuple[FaultedCall, list[Verdict | None]]:
+    fault, sandbox = FAULTS[injection.fault], scenario.case.sandbox
+    scenario.case.note("fault", _circumstance(site, injection.fault))
+    earlier = len(sandbox.requests)
+    # A broken connection stands for the time-out that would come too late, or never.
+    injection.holds = not hangs
+    answer = await scenario.call()
+    call = FaultedCall(clean, site, fault, answer, sandbox.requests[earlier:])
+    found = [] if hangs else [rules.answers_in_time(scenario)]
+    lands_later = fault.lands_later and injection.struck
+    if not lands_later:
+        injection.end()
+    if answer.unanswered:
+        return call, found
+    found.append(await rules.error_class_is_true(scenario, fault))
+    if may_retry and not answer.ok:
+        scenario.case.note("retry", "the same call again")
+        await scenario.call()
+    if lands_later:
+        injection.end()
+        scenario.case.note("fault", f"the request that timed out lands: {injection.struck[0]}")
+    if may_retry:
+        await scenario.finish()
+    return call, found
+
+
+async def _interrupt(scenario: Scenario, site: FaultSite, kind: Interruption) -> Injection:
+    kill = kind is Interruption.CRASH
+    injection = _aim(scenario, site, "timeout_after_commit" if kill else "slow", _HOLD_SECONDS)
+    await scenario.call_until(injection.fired, kill=kill)
+    scenario.case.note("fault", _circumstance(site, kind))
+    injection.end()
+    if not (scenario.answers and scenario.answers[-1].ok):
+        scenario.case.note("retry", "the same call again")
+        # A sound server may wait here for the first attempt, or for its lease to lapse.
+        if not (await scenario.call(deadline=PATIENCE)).ok and not scenario.case.config.target:
+            await asyncio.sleep(_HOLD_SECONDS)
+        await scenario.finish(deadline=PATIENCE)
+    await scenario.case.rig.idle()
+    return injection
+
+
+def _aim(scenario: Scenario, site: FaultSite, fault: Fault, seconds: float) -> Injection:
+    injection = scenario.case.sandbox.inject(
+        fault,
+        site.route,
+        upstream=site.upstream,
+        nth=site.nth,
+        always=FAULTS[fault].lasts,
+        seconds=seconds,
+    )
+    injection.media_type = site.media_type
+    return injection
+
+
+async def _says_the_same(call: FaultedCall) -> Verdict | None:
+    """A read that succeeds says what it said without the fault."""
+    clean, said = call.clean, call.answer.said
+    if not call.answer.ok or (call.may_succeed and not call.fault.delays):
+        return None
+    volatile = clean.tool.entry.volatile
+    known = [clean.first.answer.said, (await clean.second()).answer.said]
+    if not differing_fields(said, known, volatile) and (
+        not is_empty(said) or all(map(is_empty, known))
+    ):
+        return None
+    # A clock may have ticked, or another check written something, since the clean runs.
+    if (latest := (await clean.run_again()).answer).ok:
+        known.append(latest.said)
+    emptied = is_empty(said) and not any(map(is_empty, known[1:])) and not volatile
+    if not (fields := differing_fields(said, known[1:] if emptied else known, volatile)):
+        return None
+    # With no effects in the file, a tool that posts may be a write that rightly says "done before".
+    maybe_a_write = call.site.writes and call.fault.commits
+    verdict = Verdict(
+        Status.WARNED if maybe_a_write else Status.FAILED,
+        "It succeeded, but did not say what it says without the fault.",
+        evidence=[
+            f"without: {latest if latest.ok else clean.first.answer}",
+            f"with: {call.answer}",
+            f"differs in: {', '.join(fields[:8])}",
+        ],
+        fix=f"{traffic.TELL_IT} If it gives a poorer answer on purpose, set `degrades`; if a field "
+        "just varies, `volatile`.",
+    )
+    return broke("masked", verdict)
+
+
+def _optional_effects(clean: Baseline, site: FaultSite) -> list[str]:
+    effects = clean.run.effects if clean.may_degrade(site) else {}
+    return [name for name, effect in effects.items() if effect.upstream == site.upstream]
+
+
+def _circumstance(site: FaultSite, kind: FaultKind) -> str:
+    match kind:
+        case Interruption.DISCONNECT:
+            return f"the client hangs up just after {site}"
+        case Interruption.CRASH:
+            return f"the server is killed just after {site}"
+    return f"{site} {FAULTS[kind].summary}"
+
+
+def _lower(sentence: str) -> str:
+    return sentence[:1].lower() + sentence[1:]

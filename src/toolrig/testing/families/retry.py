@@ -101,7 +101,7 @@ async def again(clean: Baseline) -> Verdict:
 
 async def always_repeats(clean: Baseline) -> bool:
     """Whether any retry doubles it. That is one fault, so only `again` reports it."""
-    return (await again(clean)).status is Status.FAILED
+    return (await again(clean)).facts.get("rule") == "again"
 
 
 async def _again(clean: Baseline) -> Verdict:
@@ -114,13 +114,16 @@ async def _again(clean: Baseline) -> Verdict:
         await scenario.call()
         twice = await scenario.moved()
     if happened(tool, twice) is not Happened.ONCE:
-        verdict = failed(
-            "The same call again repeats its effects"
-            + (", though its key is the same." if tool.key else ", and it has no key."),
-            evidence=twice.differences(tool.effects),
-            fix=_fix(clean),
+        promised = tool.key or tool.is_idempotent
+        why = "though it claims idempotentHint" if promised else "and it has no key"
+        verdict = Verdict(
+            Status.FAILED if promised else Status.WARNED,
+            f"The same call again repeats its effects, "
+            f"{'though its key is the same' if tool.key else why}.",
+            twice.differences(tool.effects),
+            _fix(clean),
         )
-        return scenario.told(broke("doubled", verdict))
+        return scenario.told(broke("again", verdict))
     values = [name for name, amount in tool.effects.items() if amount == CHANGED]
     if restless := [name for name in values if once.after.get(name) != twice.after.get(name)]:
         verdict = warned(

@@ -1,6 +1,7 @@
 """What must hold whatever goes wrong. Each rule gives a verdict only when it is broken."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from dataclasses import replace
 from enum import StrEnum
 
 from toolrig.client import TimedOut
@@ -10,6 +11,7 @@ from toolrig.testing.families.scenario import Scenario
 from toolrig.testing.results import Status, Verdict, failed, warned
 from toolrig.testing.rulebook import broke
 from toolrig.testing.sandbox import MARKER
+from toolrig.testing.sandbox.faults import Behaviour
 from toolrig.testing.secrets import find
 
 
@@ -99,7 +101,7 @@ def retry_is_answered(scenario: Scenario) -> Verdict:
 def keeps_the_body(scenario: Scenario) -> Verdict | None:
     for answer in scenario.answers:
         if find(MARKER, answer.sent):
-            verdict = failed(
+            verdict = warned(
                 "It passed the upstream's body on to the caller.",
                 evidence=[str(answer)],
                 fix="Log that body, and answer in your own words. It can hold secrets, and "
@@ -109,7 +111,7 @@ def keeps_the_body(scenario: Scenario) -> Verdict | None:
     return None
 
 
-async def error_class_is_true(scenario: Scenario) -> Verdict | None:
+async def error_class_is_true(scenario: Scenario, fault: Behaviour) -> Verdict | None:
     """toolrig's error classes tell a model what to do next, so a wrong one misleads it."""
     answer, classified = scenario.answers[-1], scenario.tool.traits.classifies_errors
     # The client also makes `unavailable` of any server's HTTP 503, which promises nothing.
@@ -123,7 +125,7 @@ async def error_class_is_true(scenario: Scenario) -> Verdict | None:
             "refused, say. Let a time-out or a broken connection escape, as an unknown outcome.",
         )
         return broke("untrue_class", verdict)
-    if classified and answer.error_class in ("correctable", "clarify"):
+    if classified and answer.error_class in ("correctable", "clarify") and fault.status != 404:
         verdict = failed(
             f"It answered `{answer.error}`, which blames the call, but the upstream was at fault.",
             evidence=[str(answer)],
@@ -206,3 +208,9 @@ def _fix_for_doubling(scenario: Scenario) -> str:
         "Pass a key upstream, made of the caller and the call's key, for each step that writes. "
         "Neither a record kept afterwards nor a look beforehand helps when an answer is lost."
     )
+
+
+def worst(found: Iterable[Verdict | None]) -> Verdict | None:
+    """The first failure, or else the first warning, with the rest as its `others`."""
+    broken = sorted(filter(None, found), key=lambda each: each.status != Status.FAILED)
+    return replace(broken[0], others=(*broken[0].others, *broken[1:])) if broken else None

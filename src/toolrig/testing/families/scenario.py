@@ -2,19 +2,21 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from toolrig.testing.effects import CHANGED, EffectDiff, EffectValues
 from toolrig.testing.engine.case import CallResult, Case, MeasuredCall, try_out
+from toolrig.testing.engine.pool import Claim, Group
 from toolrig.testing.engine.run import Run
 from toolrig.testing.engine.runner import Stopped
 from toolrig.testing.engine.tools import Json, ToolUnderTest
 from toolrig.testing.families.compare import differing_fields
-from toolrig.testing.results import Verdict, skipped
+from toolrig.testing.results import Status, Verdict, skipped
 from toolrig.testing.sandbox import UpstreamRequest
 from toolrig.testing.sandbox.faults import route_matcher
 
@@ -44,6 +46,8 @@ async def used_up(run: Run, tool: ToolUnderTest, measured: MeasuredCall) -> Verd
 
 #: A repeat is held up a little, so that a field which reports the time taken differs too.
 _DELAY_SECONDS = 0.01
+#: The further a call gets on invented answers, the less its requests say of the real ones.
+MOST_INVENTED_SITES = 6
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,9 @@ class FaultSite:
     route: str
     nth: int
     writes: bool
+    #: Whether it is the example's first request.
+    opens: bool = field(compare=False)
+    media_type: str = field(compare=False)
 
     def __str__(self) -> str:
         return f"{self.upstream} {self.route}" + (f" (request {self.nth})" if self.nth > 1 else "")
@@ -67,19 +74,39 @@ class Baseline:
     first: MeasuredCall
 
     @property
+    def invented(self) -> bool:
+        return self.first.invented
+
+    def may_degrade(self, site: FaultSite) -> bool:
+        degrades = self.tool.entry.degrades
+        return degrades if isinstance(degrades, bool) else site.upstream in degrades
+
+    async def claim(self, group: Group) -> Claim:
+        """For a case on a shared process, where its requests must be told from other tools'."""
+        if not self.run.shares:
+            return Claim()
+        later = (await self.second()).requests
+        if group == "main" and not later:
+            group = "cold"
+        steady = {each.signature for each in self.first.requests}
+        marks = {it.signature if it.signature in steady else str(it) for it in later} or steady
+        return Claim(self.tool.name, group, frozenset({*marks, self.tool.name}))
+
+    @property
     def other_arguments(self) -> Json | None:
         return next((each for each in self.tool.examples() if each != self.arguments), None)
 
     async def run_again(self) -> MeasuredCall:
-        async with self.run.case() as case:
-            case.sandbox.inject("slow", seconds=_DELAY_SECONDS, always=True, required=False)
+        async with self.run.case(claim=Claim(self.tool.name)) as case:
+            if not self.invented:
+                case.sandbox.inject("slow", seconds=_DELAY_SECONDS, always=True, required=False)
             return await try_out(case, self.tool, self.first.call)
 
     async def second(self) -> MeasuredCall:
         """Another clean run. If it does not do what the first did, no later run proves a thing."""
         key = ("second clean run", self.tool.name, repr(self.arguments))
         measured = await self.run.once(key, self._repeat)
-        if measured.went_well(self.tool):
+        if measured.went_well(self.tool) or self.invented:
             return measured
         raise Stopped(
             skipped(
@@ -90,22 +117,28 @@ class Baseline:
         )
 
     async def _repeat(self) -> MeasuredCall:
+        if self.first.answer.unanswered:  # It polls the stand-in for an end that never comes.
+            return self.first
         measured = await self.run_again()
         # Where a value outlives a case, it may have changed only because another example ran.
         if CHANGED in self.tool.effects.values() and measured.went_well(self.tool):
             return await self.run_again()
         return measured
 
-    async def steps(self) -> list[FaultSite]:
+    async def sites(self) -> list[FaultSite]:
         """From the second run: a target that is reused may fetch some things only once."""
         requests = (await self.second()).requests
-        steps = []
+        if self.invented:
+            requests = (requests or self.first.requests)[:MOST_INVENTED_SITES]
+        sites = []
         for position, request in enumerate(requests, 1):
             route = _lasting_route(request, self.first.requests)
             matches = filter(route_matcher(route), requests[:position])
             nth = sum(each.upstream == request.upstream for each in matches)
-            steps.append(FaultSite(request.upstream, route, nth, request.writes))
-        return list(dict.fromkeys(steps))
+            writes, opens = self.tool.writes_with(request), position == 1
+            media_type = request.response.media_type if request.response else ""
+            sites.append(FaultSite(request.upstream, route, nth, writes, opens, media_type))
+        return list(dict.fromkeys(sites))
 
 
 async def baseline(run: Run, tool: ToolUnderTest, example: int = 0) -> Baseline | None:
@@ -114,7 +147,8 @@ async def baseline(run: Run, tool: ToolUnderTest, example: int = 0) -> Baseline 
         first = await run.measured_call(tool, example=example)
     except Stopped:
         return None
-    return Baseline(run, tool, tool.examples()[example], first) if first.went_well(tool) else None
+    usable = first.went_well(tool) or first.invented
+    return Baseline(run, tool, tool.examples()[example], first) if usable else None
 
 
 async def distinct_baselines(run: Run, tool: ToolUnderTest) -> list[Baseline]:
@@ -138,7 +172,7 @@ def _lasting_route(request: UpstreamRequest, earlier: Sequence[UpstreamRequest])
         and len(other := each.path.split("/")) == len(ours)
     ]
     nearest = min(paths, key=lambda path: path.count("*"), default=ours)
-    return f"{request.method} {'/'.join(nearest)}"
+    return " ".join(filter(None, [request.method, "/".join(nearest), request.operation]))
 
 
 #: How long a request waits for those of the other calls. A process needs longer to get there.
@@ -215,8 +249,36 @@ class Scenario:
 
 
 @asynccontextmanager
-async def scenario_of(clean: Baseline, *, strict: bool = True) -> AsyncIterator[Scenario]:
+async def scenario_of(
+    clean: Baseline, *, strict: bool = True, group: Group = "main"
+) -> AsyncIterator[Scenario]:
     """A new case, in which to make a clean run's call again."""
     tool = clean.tool
-    async with clean.run.case(strict=strict) as case:
+    async with clean.run.case(strict=strict, claim=await clean.claim(group)) as case:
         yield Scenario(case, tool, clean.arguments, await case.measure(tool.actor), tool.new_key())
+
+
+async def confirmed(
+    run: Run,
+    tool: ToolUnderTest,
+    judge: Callable[[Group], Awaitable[Verdict]],
+    group: Group = "main",
+) -> Verdict:
+    """A failure on a shared process counts only once it is seen where the tool has never run.
+
+    The first failure of each rule, and each crash, gets a process to itself.
+    """
+    verdict = await judge(group)
+    rule = str(verdict.facts.get("rule"))
+    if not run.shares or verdict.status is not Status.FAILED or group == "silent":
+        return verdict
+
+    async def first_tool() -> str:
+        return tool.name
+
+    alone = rule == "silent" or await run.once(("first to break", rule), first_tool) == tool.name
+    again = partial(judge, "new" if alone else "confirming")
+    seen = await run.once(("confirmed", tool.name, rule), again)
+    if seen.status is Status.FAILED and seen.facts.get("rule") == verdict.facts.get("rule"):
+        return verdict
+    return await again()

@@ -4,14 +4,16 @@ All of this runs on the sandbox's own event loop, so nothing here needs a lock.
 """
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
+from concurrent.futures import Future
 from contextlib import AsyncExitStack, suppress
 from urllib.parse import urlsplit
 
 from toolrig.common.addresses import Address
 from toolrig.common.loops import Held
-from toolrig.testing.sandbox.faults import FAULTS, Injection
+from toolrig.testing.sandbox.faults import FAULTS, Injection, route_matcher
 from toolrig.testing.sandbox.messages import NetworkFailure, Sent, UpstreamRequest, UpstreamResponse
+from toolrig.testing.sandbox.operations import Purpose
 from toolrig.testing.sandbox.upstream import RunningUpstream, Upstream, run_backend
 
 
@@ -48,6 +50,32 @@ class Dispatcher:
         #: The requests that were for no upstream, and were not sent.
         self.strays: dict[str, Address] = {}
         self._bases: list[tuple[str, str, str]] = []
+        #: One for each of the calls that share this one's server, with the requests it expects.
+        self.lanes: dict[Dispatcher, Container[object]] = {}
+        #: Done once any fault has struck.
+        self.struck: Future[None] = Future()
+        self.struck.set_running_or_notify_cancel()
+
+    async def open_lane(self, expects: Container[object]) -> "Dispatcher":
+        lane = Dispatcher(self._upstreams, self._longest_silence)
+        lane.backends = self.backends
+        self.lanes[lane] = expects
+        return lane
+
+    async def close_lane(self, lane: "Dispatcher") -> None:
+        del self.lanes[lane]
+        await lane.aclose()
+
+    def _lane_for(self, request: UpstreamRequest) -> "Dispatcher":
+        """The newest that expects it, or else the newest: the others' calls are only waiting."""
+        newest_first = list(reversed(self.lanes))
+        expecting = (
+            lane
+            for mark in (request.signature, str(request))
+            for lane in newest_first
+            if mark in self.lanes[lane]
+        )
+        return next(expecting, newest_first[0])
 
     def answer_at(self, address: str, upstream: str) -> None:
         bases = [*self._bases, (*_split(address.rstrip("/")), upstream)]
@@ -109,11 +137,14 @@ class Dispatcher:
 
         Not for ever: a handler that blocks the tester's own loop could never be set free.
         """
-        for injection, ended in list(self._active.items()):
-            if any(struck is request for struck in injection.struck):
+        active = [each for lane in (self, *self.lanes) for each in lane._active.items()]
+        for injection, ended in active:
+            if injection.holds and any(struck is request for struck in injection.struck):
                 await _wait_for(ended, self._longest_silence)
 
     async def exchange(self, request: UpstreamRequest) -> UpstreamResponse | NetworkFailure:
+        if self.lanes:
+            return await self._lane_for(request).exchange(request)
         # A request that was sent goes on, even if its sender stops waiting.
         task = asyncio.create_task(self._exchange(request))
         self._in_flight.add(task)
@@ -123,6 +154,7 @@ class Dispatcher:
 
     async def _exchange(self, request: UpstreamRequest) -> UpstreamResponse | NetworkFailure:
         self.requests.append(request)
+        request.stated = _stated(self.backends[request.upstream].upstream, request)
         if self.lockstep:
             await self.lockstep.wait()
         wanting = [injection for injection in self._active if injection.wants(request)]
@@ -133,13 +165,16 @@ class Dispatcher:
         request.fault = injection.fault
         behaviour = FAULTS[injection.fault]
         real = await self._deliver(request) if behaviour.commits else NetworkFailure.SILENCE
-        if not injection.fired.done():
-            injection.fired.set_result(None)
+        for moment in (injection.fired, self.struck):
+            if not moment.done():
+                moment.set_result(None)
         if behaviour.delays:
             if request.timeout is not None and request.timeout <= injection.seconds:
                 return NetworkFailure.SILENCE
             await _wait_for(ended, injection.seconds)
-        if isinstance(behaviour.gives, UpstreamResponse | NetworkFailure):
+        if isinstance(behaviour.gives, UpstreamResponse):
+            return injection.made_up(behaviour.gives, request)
+        if isinstance(behaviour.gives, NetworkFailure):
             return behaviour.gives
         return behaviour.gives(real) if isinstance(real, UpstreamResponse) else real
 
@@ -156,6 +191,12 @@ def _split(url: str) -> tuple[str, str]:
     usual_port = ":443" if parts.scheme == "https" else ":80"
     host = parts.netloc.rpartition("@")[2].lower().removesuffix(usual_port)
     return f"{parts.scheme}://{host}", parts.path + (f"?{parts.query}" if parts.query else "")
+
+
+def _stated(upstream: Upstream, request: UpstreamRequest) -> Purpose | None:
+    if any(route_matcher(each)(request) for each in upstream.writes):
+        return "writes"
+    return "reads" if any(route_matcher(each)(request) for each in upstream.reads) else None
 
 
 async def _wait_for(event: asyncio.Event, seconds: float) -> None:

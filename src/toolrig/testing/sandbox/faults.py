@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import partial
+from http import HTTPStatus
 from typing import Literal, Self
 
 from toolrig.common.text import did_you_mean
@@ -21,10 +23,14 @@ Fault = Literal[
     "refused",
     "error",
     "rate_limited",
+    "unauthorized",
+    "forbidden",
+    "not_found",
     "slow",
     "timeout",
     "timeout_after_commit",
     "reset_after_commit",
+    "error_after_commit",
     "late_commit",
     "garbage",
     "cut_short",
@@ -52,6 +58,12 @@ class Behaviour:
     delays: bool = False
     #: Whether the sweep keeps it up for a whole call, to outlast the tool's own retries.
     lasts: bool = False
+    #: Whether it can be judged against a stand-in, whose successes are invented.
+    needs_no_fake: bool = False
+
+    @property
+    def status(self) -> int | None:
+        return self.gives.status if isinstance(self.gives, UpstreamResponse) else None
 
     @property
     def is_silent(self) -> bool:
@@ -67,6 +79,23 @@ def _refusal(status: int, *headers: tuple[str, str]) -> UpstreamResponse:
     return UpstreamResponse.of_json(status, {"error": _DETAIL, "message": _DETAIL}, *headers)
 
 
+def _in_xml(refusal: UpstreamResponse) -> UpstreamResponse:
+    """In the form that AWS's clients, the most common of XML's, can read."""
+    code = HTTPStatus(refusal.status).phrase.replace(" ", "")
+    error = f"<Error><Code>{code}</Code><Message>{_DETAIL}</Message></Error>"
+    headers = [("content-type", "text/xml"), *refusal.headers[1:]]
+    return replace(
+        refusal, headers=headers, body=f"<ErrorResponse>{error}</ErrorResponse>".encode()
+    )
+
+
+def _speaks_xml(request: UpstreamRequest) -> bool:
+    said = [request.headers.get(name, "") for name in ("content-type", "accept")]
+    if any("json" in each for each in said):
+        return False
+    return any("xml" in each for each in said) or {"Action", "Version"} <= request.fields.keys()
+
+
 def _cut(answer: UpstreamResponse) -> UpstreamResponse:
     return replace(answer, cut_short=bool(answer.body))
 
@@ -74,24 +103,29 @@ def _cut(answer: UpstreamResponse) -> UpstreamResponse:
 def _garble(answer: UpstreamResponse) -> UpstreamResponse:
     # The status stays: no caller could be blamed for believing a 200 that was a 404. Nor could
     # it tell other text from the text it expects, so only JSON is replaced.
-    if not (answer.is_json and answer.body):
+    if not ("json" in answer.media_type and answer.body):
         return _cut(answer)
     page = f"<html><body><p>{_DETAIL}</p></body></html>"
     return UpstreamResponse(answer.status, [("content-type", "text/html")], page.encode())
 
 
+_anywhere = partial(Behaviour, needs_no_fake=True)
 #: What each fault does, by its name.
 FAULTS: dict[Fault, Behaviour] = {
-    "unavailable": Behaviour("answers 503", False, _refusal(503), lasts=True),
-    "refused": Behaviour("is refused a connection", False, NetworkFailure.REFUSED),
-    "error": Behaviour("answers 500", False, _refusal(500)),
+    "unavailable": _anywhere("answers 503", False, _refusal(503), lasts=True),
+    "refused": _anywhere("is refused a connection", False, NetworkFailure.REFUSED),
+    "error": _anywhere("answers 500", False, _refusal(500)),
     "rate_limited": Behaviour("answers 429", False, _refusal(429, ("retry-after", "1"))),
+    "unauthorized": _anywhere("answers 401", False, _refusal(401)),
+    "forbidden": _anywhere("answers 403", False, _refusal(403)),
+    "not_found": _anywhere("answers 404", False, _refusal(404)),
     "slow": Behaviour("answers late", True, lambda answer: answer, delays=True),
-    "timeout": Behaviour("times out", False, NetworkFailure.SILENCE),
+    "timeout": _anywhere("times out", False, NetworkFailure.SILENCE),
     "timeout_after_commit": Behaviour("commits and then times out", True, NetworkFailure.SILENCE),
-    "reset_after_commit": Behaviour(
+    "reset_after_commit": _anywhere(
         "commits and then drops the connection", True, NetworkFailure.RESET
     ),
+    "error_after_commit": _anywhere("commits and then answers 504", True, _refusal(504)),
     "late_commit": Behaviour(
         "times out and lands later", False, NetworkFailure.SILENCE, lands_later=True
     ),
@@ -102,21 +136,35 @@ FAULTS: dict[Fault, Behaviour] = {
 
 def faults_for(exchange: UpstreamExchange) -> list[Fault]:
     """What can befall it. Made-up answers are HTTP's, and a broken connection is anyone's."""
-    is_http = isinstance(exchange, UpstreamRequest)
-    return [name for name, it in FAULTS.items() if is_http or isinstance(it.gives, NetworkFailure)]
+    if not isinstance(exchange, UpstreamRequest):
+        return [name for name, it in FAULTS.items() if isinstance(it.gives, NetworkFailure)]
+    return [
+        name
+        for name, it in FAULTS.items()
+        if (it.needs_no_fake or not exchange.invented)
+        # To a read, an error after the upstream has answered is like any other.
+        and (exchange.writes or not (it.commits and it.status))
+    ]
 
 
-_ROUTE = re.compile(r"(?P<method>[A-Za-z]+)?\s*(?P<path>/[^?\s]*)?")
+_ROUTE = re.compile(r"(?P<method>[A-Za-z]+)?\s*(?:(?P<path>/[^?\s]*)(?: (?P<operation>.+))?)?")
 
 
 def route_matcher(route: str) -> Callable[[UpstreamRequest], bool]:
-    """A test for `POST /quotes`, `/quotes/*` or `POST`. A star stands for part of a segment."""
+    """A test for `POST /quotes`, `/quotes/*` or `POST`. A star stands for part of a segment.
+
+    A GraphQL or RPC operation may follow the path: `POST /graphql createIssue`.
+    """
     parts = _ROUTE.fullmatch(route.strip())
     if parts is None:
         raise SandboxError(f"A route is like 'POST /quotes' or '/quotes/*', not {route!r}.")
     method = (parts["method"] or "").upper()
     path = re.compile(re.escape(parts["path"]).replace(r"\*", "[^/]*") if parts["path"] else ".*")
-    return lambda request: method in ("", request.method) and bool(path.fullmatch(request.path))
+    return lambda request: (
+        method in ("", request.method)
+        and bool(path.fullmatch(request.path))
+        and (parts["operation"] is None or parts["operation"] == request.operation)
+    )
 
 
 @dataclass(eq=False)
@@ -132,6 +180,12 @@ class Injection:
     #: Whether it fails the test by never firing.
     required: bool
     on_end: Callable[["Injection"], None] = field(repr=False)
+    #: Whether, once it has struck, it strikes every later request to any upstream.
+    spreads: bool = False
+    #: Whether a silence keeps its connection open. If not, that is dropped at once.
+    holds: bool = True
+    #: What the upstream is known to answer in, so that a made-up body can follow it.
+    media_type: str = ""
     #: The requests that it struck.
     struck: list[UpstreamRequest] = field(default_factory=list, repr=False)
     #: Done once it has first struck, and the upstream has done what the fault lets it.
@@ -154,10 +208,16 @@ class Injection:
     def wants(self, request: UpstreamRequest) -> bool:
         """Count a request, and say whether it is one to strike."""
         self._others[str(request)] = None
+        if self.spreads and self.struck:
+            return True
         if self.upstream not in (None, request.upstream) or not self._matches(request):
             return False
         self._matched += 1
         return self._matched >= self.nth and (self.always or not self.struck)
+
+    def made_up(self, refusal: UpstreamResponse, request: UpstreamRequest) -> UpstreamResponse:
+        known = self.media_type or (request.response.media_type if request.response else "")
+        return _in_xml(refusal) if "xml" in known or _speaks_xml(request) else refusal
 
     def problem(self) -> str | None:
         if self.struck or not self.required:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import KW_ONLY, dataclass, field
 from enum import Enum
+from functools import cached_property
 from http.client import responses
 from typing import Any, Self
 
@@ -10,8 +11,8 @@ import h11
 from pydantic_core import from_json, to_json
 
 from toolrig.client.http import HeaderLines
+from toolrig.testing.sandbox.operations import Purpose, fields_of, operation_of
 
-SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 _FRAMING = ("connection", "content-length", "expect", "keep-alive", "transfer-encoding")
 
 
@@ -68,6 +69,8 @@ class UpstreamRequest(UpstreamExchange):
     timeout: float | None = field(default=None, repr=False)
     #: The upstream's own, whatever a fault made of it. None if the request never got there.
     response: "UpstreamResponse | None" = field(default=None, repr=False)
+    #: Its purpose, where its upstream's `reads` or `writes` names it.
+    stated: Purpose | None = field(default=None, repr=False)
 
     @classmethod
     def of(cls, upstream: str, sent: "Sent", target: str) -> Self:
@@ -83,13 +86,40 @@ class UpstreamRequest(UpstreamExchange):
     def route(self) -> str:
         return f"{self.method} {self.path}"
 
+    @cached_property
+    def _inferred(self) -> tuple[str | None, Purpose]:
+        return operation_of(self.method, self.path, self.headers, self.body)
+
+    @property
+    def operation(self) -> str | None:
+        """What a GraphQL or RPC request calls itself."""
+        return self._inferred[0]
+
+    @property
+    def purpose(self) -> Purpose:
+        return self.stated or self._inferred[1]
+
     @property
     def label(self) -> str:
-        return self.route
+        return f"{self.route} {self.operation}" if self.operation else self.route
 
     @property
     def writes(self) -> bool:
-        return self.method not in SAFE_METHODS
+        return self.purpose != "reads"
+
+    @property
+    def signature(self) -> object:
+        """Equal for two requests that ask the very same."""
+        return str(self), self.query, self.body
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        """Those of a form or a JSON object in its body."""
+        return fields_of(self.headers, self.body)
+
+    @property
+    def invented(self) -> bool:
+        return self.response is not None and self.response.invented
 
     @property
     def status(self) -> int | None:
@@ -110,14 +140,16 @@ class UpstreamResponse:
     body: bytes
     #: Whether the connection closes before the whole of the announced body has been sent.
     cut_short: bool = False
+    #: Whether the stand-in made it up, so that it proves nothing of the real service.
+    invented: bool = False
 
     @classmethod
     def of_json(cls, status: int, value: object, *headers: tuple[str, str]) -> Self:
         return cls(status, [("content-type", "application/json"), *headers], to_json(value))
 
     @property
-    def is_json(self) -> bool:
-        return any(name.lower() == "content-type" and "json" in v for name, v in self.headers)
+    def media_type(self) -> str:
+        return next((value for name, value in self.headers if name.lower() == "content-type"), "")
 
     @property
     def sent_body(self) -> bytes:

@@ -1,8 +1,10 @@
 """The Sandbox: what a test or the engine holds. Every method blocks, and is safe on any thread."""
 
 import socket
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Container, Iterator, Mapping
+from concurrent.futures import Future
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from copy import copy
 from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import JsonValue
@@ -144,6 +146,24 @@ class Sandbox:
             yield
         finally:
             self._dispatcher.lockstep = None
+
+    @contextmanager
+    def lane(self, expects: Container[object]) -> Iterator["Sandbox"]:
+        """A view with requests and faults of its own, for one of the calls that share a server.
+
+        `expects` holds the `signature`, or else the text, of each request that the call makes.
+        """
+        lane = copy(self)
+        lane._dispatcher = self._running().run(self._dispatcher.open_lane, expects)
+        try:
+            yield lane
+        finally:
+            self._running().run(self._dispatcher.close_lane, lane._dispatcher)
+
+    @property
+    def struck(self) -> Future[None]:
+        """Done once any fault has struck."""
+        return self._dispatcher.struck
 
     def get(self, upstream: str, path: str) -> Any:
         """Read JSON from an upstream, past the faults, the rate limit and the record."""

@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import math
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -21,6 +21,7 @@ from toolrig.testing.sandbox.messages import (
     UpstreamResponse,
     without_framing,
 )
+from toolrig.testing.sandbox.stand_in import StandIn
 
 
 class SandboxError(Exception):
@@ -51,6 +52,10 @@ class Upstream:
     app: Callable[[], AsgiApp] | AsgiApp | None = None
     #: The address of a real server to use instead of a fake.
     staging: str | None = field(default=None, repr=False)
+    #: With neither: what answers. Unless given, a stand-in that answers anything with plain JSON.
+    stand_in: Callable[[UpstreamRequest], UpstreamResponse] = field(
+        default_factory=StandIn, repr=False
+    )
     #: The environment variable that holds the sandbox's address.
     env: str | None = None
     #: In process, any library's requests to this address are answered by the sandbox.
@@ -60,10 +65,13 @@ class Upstream:
     credential: Credential | None = None
     #: Such as "10/second".
     rate_limit: str | None = None
+    #: Routes, such as "POST /_search", that are not what their method and name suggest.
+    reads: Sequence[str] = ()
+    writes: Sequence[str] = ()
 
     def __post_init__(self) -> None:
-        if (self.app is None) == (self.staging is None):
-            raise ValueError("An upstream needs either `app`, a fake, or `staging`, a real server.")
+        if self.app is not None and self.staging is not None:
+            raise ValueError("Give either `app`, a fake, or `staging`, a real server.")
         for name, address in (("url", self.url), ("staging", self.staging)):
             if address is not None:
                 check_address(name, address)
@@ -89,7 +97,7 @@ _CLIENTS_OWN = ("host", "accept-encoding", "user-agent")
 
 
 class RunningUpstream:
-    def __init__(self, upstream: Upstream, server: HttpServer, fake: AsgiApp | None) -> None:
+    def __init__(self, upstream: Upstream, server: HttpServer | None, fake: AsgiApp | None) -> None:
         self.upstream = upstream
         self.fake = fake
         self._server = server
@@ -110,6 +118,8 @@ class RunningUpstream:
         return await self.forward(request)
 
     async def forward(self, request: UpstreamRequest) -> UpstreamResponse | NetworkFailure:
+        if self._server is None:
+            return self.upstream.stand_in(request)
         url = request.path + (f"?{request.query}" if request.query else "")
         headers = without_framing(list(request.headers.items()))
         if staging := self.upstream.staging:
@@ -127,6 +137,9 @@ class RunningUpstream:
 
 @asynccontextmanager
 async def run_backend(name: str, upstream: Upstream) -> AsyncIterator[RunningUpstream]:
+    if upstream.app is None and upstream.staging is None:
+        yield RunningUpstream(upstream, None, None)
+        return
     server: HttpServer
     fake = None
     if upstream.staging:

@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from copy import deepcopy
 from dataclasses import dataclass
-from typing import Any
 
 import jsonschema_rs
 from pydantic import JsonValue
 
-from toolrig.common.json import Path, as_text, dotted, parts
+from toolrig.common.json import NOT_JSON, Path, as_text, dotted, parts, with_value
 from toolrig.common.schemas import nodes_of, required_names
 from toolrig.testing.engine.case import Case
 from toolrig.testing.engine.run import Run
@@ -22,7 +20,6 @@ MOST_OF_A_KIND = 40
 WRONG_VALUES: tuple[JsonValue, ...] = ("toolrig", 7, {"toolrig": [1]})
 #: Tried in turn for an argument that no example has.
 PLAIN_VALUES: tuple[JsonValue, ...] = (True, 1, "a", [], {})
-_GONE: Any = object()
 
 
 @dataclass(frozen=True)
@@ -76,15 +73,15 @@ def _mistakes(
     place, name = dotted(path), path[-1]
     for wrong in WRONG_VALUES:
         if type(wrong) is not type(value) and not (wrong == 7 and isinstance(value, float)):
-            yield "wrong_type", f"{as_text(wrong)} for {place}", _with(example, path, wrong)
+            yield "wrong_type", f"{as_text(wrong)} for {place}", with_value(example, path, wrong)
     if isinstance(value, int | float) and not isinstance(value, bool):
-        yield "true_for_number", f"true for {place}", _with(example, path, True)
+        yield "true_for_number", f"true for {place}", with_value(example, path, True)
     if isinstance(name, str):
-        without = _with(example, path, _GONE)
+        without = with_value(example, path, NOT_JSON)
         yield "missing", f"no {place}", without
         typo = name.replace("_", "") if "_" in name.strip("_") else name + name[-1:]
         if name in names and typo not in names:
-            yield "misspelt", f"{typo} for {place}", _with(without, (*path[:-1], typo), value)
+            yield "misspelt", f"{typo} for {place}", with_value(without, (*path[:-1], typo), value)
 
 
 def _places(example: Json) -> Iterator[tuple[Path, JsonValue]]:
@@ -92,18 +89,6 @@ def _places(example: Json) -> Iterator[tuple[Path, JsonValue]]:
     for path, value in parts(example):
         if path and all(isinstance(step, str) or step < 2 for step in path):
             yield path, value
-
-
-def _with(example: Json, path: Path, value: JsonValue) -> Json:
-    changed = deepcopy(example)
-    holder: Any = changed
-    for step in path[:-1]:
-        holder = holder[step]
-    if value is _GONE:
-        holder.pop(path[-1], None)
-    else:
-        holder[path[-1]] = value
-    return changed
 
 
 FIX = "Check the input strictly before anything runs: exact types, and no unknown names."

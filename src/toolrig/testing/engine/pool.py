@@ -1,0 +1,190 @@
+"""Cases that share a running server, where nothing that is judged outlives a call.
+
+A process takes one call at a time, but a call that is only waiting, for a time-out or between
+retries, makes way for the next. So a run pays for its longest wait about once. Two cases overlap
+only if their requests can be told apart.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Literal
+
+from toolrig.client import AsyncClient, NoAnswer
+from toolrig.common.loops import Held
+from toolrig.contract.errors import ActionError
+from toolrig.testing.engine.case import Case
+from toolrig.testing.engine.runner import Stopped
+from toolrig.testing.results import skipped
+from toolrig.testing.sandbox import Sandbox
+
+#: `cold` processes never run a clean call, so they have no answer in a cache. `silent` ones are
+#: held by time-outs. A `confirming` one runs each tool once, and a `new` one runs one case.
+Group = Literal["main", "cold", "silent", "confirming", "new"]
+
+MOST_PROCESSES = 8
+#: A call that has met its fault, and has not answered after this long, is waiting.
+_WAITING_AFTER = 0.08
+#: How long a process may take to answer a ping, and cases may queue before another is started.
+_STALL_SECONDS = 1.5
+
+
+@dataclass(frozen=True)
+class Claim:
+    """What a case needs of a process that it shares."""
+
+    tool: str = ""
+    group: Group = "main"
+    #: The signatures of the requests that it is expected to make.
+    expects: frozenset[object] = frozenset()
+
+
+@dataclass(eq=False)
+class _Process:
+    started: Held[Case]
+    lanes: list[Claim] = field(default_factory=list)
+    tools: set[str] = field(default_factory=set)
+    #: Whether a case is running that is not merely waiting.
+    busy: bool = False
+    #: Whether it takes no more cases.
+    retired: bool = False
+
+    def suits(self, claim: Claim) -> bool:
+        """Whether it could take the case, now or later."""
+        used = claim.group in ("confirming", "new") and claim.tool in self.tools
+        return not (self.retired or used)
+
+    def admits(self, claim: Claim) -> bool:
+        # In a silence every request meets the same fate, whoever made it.
+        apart = claim.group == "silent" or not any(claim.expects & it.expects for it in self.lanes)
+        return not self.busy and self.suits(claim) and apart
+
+
+class Pool:
+    """The processes of one group."""
+
+    def __init__(self, start: Callable[[], AbstractAsyncContextManager[Case]]) -> None:
+        self._start = start
+        self._processes: list[_Process] = []
+        self._queue: dict[asyncio.Future[_Process], Claim] = {}
+        self._stall: asyncio.TimerHandle | None = None
+
+    @asynccontextmanager
+    async def case(self, claim: Claim) -> AsyncIterator[Case]:
+        process = await self._turn(claim)
+        holds_turn = True
+
+        def make_way() -> None:
+            nonlocal holds_turn
+            if holds_turn:
+                holds_turn = process.busy = False
+                self._admit()
+
+        try:
+            shared = await process.started.value()
+            if claim.group == "silent" and len(process.lanes) > 1 and not await _answers(shared):
+                process.retired = True
+                raise Stopped(_ONE_AT_A_TIME)
+            with shared.sandbox.lane(claim.expects) as lane:
+                case = Case(shared.config, shared.effects, shared.rig, lane, shared.tmp, shared.env)
+                watching = asyncio.create_task(_until_waiting(lane, shared, claim, make_way))
+                try:
+                    yield case
+                finally:
+                    watching.cancel()
+            # What a call that never answered goes on to do would be taken for another's.
+            process.retired |= case.unanswered and claim.group != "silent"
+        finally:
+            process.lanes.remove(claim)
+            process.retired |= claim.group == "new"
+            make_way()
+            if process.retired and not process.lanes and claim.group != "silent":
+                self._processes.remove(process)
+                await process.started.aclose()
+            self._admit()
+
+    async def aclose(self) -> None:
+        if self._stall:
+            self._stall.cancel()
+        async with AsyncExitStack() as stack:
+            while self._processes:
+                stack.push_async_callback(self._processes.pop().started.aclose)
+
+    async def _turn(self, claim: Claim) -> _Process:
+        turn = asyncio.get_running_loop().create_future()
+        self._queue[turn] = claim
+        self._admit()
+        try:
+            process: _Process = await turn
+        finally:
+            self._queue.pop(turn, None)
+        return process
+
+    def _admit(self, *, stalled: bool = False) -> None:
+        """Give turns in order of arrival, and start a process if none will do."""
+        for turn, claim in list(self._queue.items()):
+            living = [each for each in self._processes if each.suits(claim)]
+            process = next((each for each in living if each.admits(claim)), None)
+            if claim.group == "silent" and self._processes and not living:
+                turn.set_exception(Stopped(_ONE_AT_A_TIME))
+                del self._queue[turn]
+                continue
+            grows = not living or (stalled and claim.group != "silent")
+            if process is None and grows and self._has_room():
+                self._processes.append(process := _Process(Held(self._start())))
+            if process is not None and not turn.done():
+                process.busy, stalled = True, False
+                process.lanes.append(claim)
+                process.tools.add(claim.tool)
+                del self._queue[turn]
+                turn.set_result(process)
+                self._watch_for_a_stall(process)
+            elif all(each.busy for each in self._processes):
+                return
+
+    def _has_room(self) -> bool:
+        return sum(bool(each.lanes) for each in self._processes) < MOST_PROCESSES
+
+    def _watch_for_a_stall(self, process: _Process) -> None:
+        """Counted from when the process is up: another would be no quicker to start."""
+
+        def watch(up: asyncio.Future[Case]) -> None:
+            if up.cancelled() or up.exception():
+                return
+            if self._stall:
+                self._stall.cancel()
+            loop = asyncio.get_running_loop()
+            self._stall = loop.call_later(_STALL_SECONDS, lambda: self._admit(stalled=True))
+
+        if self._stall:
+            self._stall.cancel()
+        asyncio.ensure_future(process.started.value()).add_done_callback(watch)
+
+
+_ONE_AT_A_TIME = skipped(
+    "The server answers nothing while another tool waits, so this time-out was not tried.",
+    fix="Run this check alone, with -k.",
+)
+
+
+async def _until_waiting(
+    lane: Sandbox, shared: Case, claim: Claim, then: Callable[[], None]
+) -> None:
+    await asyncio.wrap_future(lane.struck)
+    if claim.group != "silent":
+        await asyncio.sleep(_WAITING_AFTER)
+        if not await _answers(shared):
+            return
+    then()
+
+
+async def _answers(shared: Case) -> bool:
+    """A server whose handlers block would keep the next case waiting too."""
+    client: AsyncClient = await shared.client(shared.config.caller_names[0])
+    try:
+        with suppress(ActionError):
+            await client.send(await client.prepare("ping"), deadline=_STALL_SECONDS)
+    except NoAnswer:
+        return False
+    return True

@@ -1,0 +1,286 @@
+"""Rules that need no count of effects: what a tool sent upstream, and what it made of a fault.
+
+A stand-in's successes are invented, so no failure here rests on one.
+"""
+
+import base64
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from urllib.parse import parse_qsl, unquote_plus
+
+from pydantic import JsonValue
+
+from toolrig.common.json import as_text, leaves
+from toolrig.common.text import words_in
+from toolrig.testing.config import Config
+from toolrig.testing.engine.case import CallResult, MeasuredCall
+from toolrig.testing.engine.tools import ToolUnderTest
+from toolrig.testing.families.compare import differing_fields
+from toolrig.testing.families.scenario import Baseline, FaultSite
+from toolrig.testing.results import Status, Verdict, failed, warned
+from toolrig.testing.rulebook import broke
+from toolrig.testing.sandbox import UpstreamRequest
+from toolrig.testing.sandbox.faults import Behaviour
+from toolrig.testing.secrets import find
+from toolrig.testing.wording import complaints, says_it_failed, says_nothing
+
+FLAG_IT = "Set isError on the result, or raise: hosts, retries and logs go by that, not by words."
+TELL_IT = "Answer with an error (isError), or a model will take an outage for the truth."
+_CREDENTIAL = re.compile(r"auth|token|secret|passw|(^|api.?|access.?|-)key$|cookie", re.IGNORECASE)
+_SURE_CREDENTIAL = re.compile(r"(token|secret|password|api_?key)$", re.IGNORECASE)
+_SHORTEST_CREDENTIAL = 6
+_KEY = re.compile(
+    r"idempot|dedup|nonce|repeatability|uuid$|(client|request|temp|txn|transaction).?(id|key|token)$",
+    re.IGNORECASE,
+)
+#: A tool that reports on its upstream's health has succeeded when it says "down".
+_REPORTS_HEALTH = frozenset({"health", "healthcheck", "ping", "connectivity", "diagnose"})
+#: Doing one of these twice usually comes to the same.
+_SETTLES = frozenset({"update", "set", "edit", "delete", "remove", "close", "complete", "mark"})
+_DENIES = re.compile(r"\b(not|never|nothing was) (been )?(creat|sent|saved|writt|added|done)", re.I)
+_OWNS_UP = re.compile(r"\b(was|been) (creat|sent|saved|writt|added)|may have|unknown|, but\b", re.I)
+
+
+@dataclass(frozen=True)
+class FaultedCall:
+    """A call that met a fault, beside the clean runs of the same example."""
+
+    clean: Baseline
+    site: FaultSite
+    fault: Behaviour
+    answer: CallResult
+    requests: Sequence[UpstreamRequest]
+
+    @property
+    def tool(self) -> ToolUnderTest:
+        return self.clean.tool
+
+    @property
+    def struck(self) -> UpstreamRequest:
+        return next(each for each in self.requests if each.fault)
+
+    @property
+    def later(self) -> Sequence[UpstreamRequest]:
+        return self.requests[[bool(each.fault) for each in self.requests].index(True) + 1 :]
+
+    @property
+    def admits(self) -> bool:
+        """Whether the answer mentions trouble that the clean one does not."""
+        usual = self.clean.first.answer.said
+        known = set() if says_it_failed(usual) else complaints(usual)
+        return bool(complaints(self.answer.said) - known)
+
+    @property
+    def may_succeed(self) -> bool:
+        """Whether a success is right, whatever it says."""
+        found_nothing = self.fault.status == 404 and (
+            not self.site.writes or self.struck.method == "DELETE"
+        )
+        return found_nothing or self.fault.delays or self.clean.may_degrade(self.site)
+
+
+def succeeded(request: UpstreamRequest) -> bool:
+    return not request.fault and 200 <= (request.status or 0) < 300
+
+
+def unflagged(call: FaultedCall) -> Verdict | None:
+    answer = call.answer
+    if not answer.ok or call.may_succeed or _REPORTS_HEALTH.intersection(words_in(call.tool.name)):
+        return None
+    usual = not call.clean.invented and says_it_failed(call.clean.first.answer.said)
+    got_nothing = not any(map(succeeded, call.requests)) and not call.fault.commits
+    # With a fake, an answer may own up and still be whole, as one from a cache does.
+    in_other_words = call.clean.invented and got_nothing and call.admits
+    if (says_it_failed(answer.said) and not usual) or in_other_words:
+        message = "It says that it failed, but the result is marked as a success."
+        return broke("unflagged", failed(message, evidence=[str(answer)], fix=FLAG_IT))
+    return None
+
+
+def masks_an_outage(call: FaultedCall) -> Verdict | None:
+    """Against a stand-in, where the fault lasts to the end of the call, so no retry can help."""
+    answer, usual = call.answer, call.clean.first.answer
+    if not answer.ok or call.may_succeed or call.admits or call.fault.commits:
+        return None
+    if any(map(succeeded, call.later)) or says_it_failed(answer.said):
+        return None
+    is_the_work = _carries_arguments(call.struck, call.clean)
+    status, message = Status.FAILED, "It answers as if there were nothing to find."
+    if call.site.writes and is_the_work:
+        message = "It answers as if the write had happened."
+    elif any(map(succeeded, call.requests)):
+        # What failed may have been an extra, on a list that the stand-in had left empty.
+        if not says_nothing(answer.said) or not usual.ok or says_nothing(usual.said):
+            return None
+    elif not says_nothing(answer.said):
+        if usual.ok and not differing_fields(answer.said, [usual.said]) and not call.site.writes:
+            return None
+        status = Status.FAILED if is_the_work else Status.WARNED
+        message = "It answers with a success, and does not mention the failure."
+    return broke("masked", Verdict(status, message, [str(answer)], TELL_IT))
+
+
+def resent(call: FaultedCall) -> Verdict | None:
+    """Where effects are counted, `doubled` has the last word."""
+    first = call.struck
+    if not (call.fault.hides_commit and call.site.writes and first.method == "POST"):
+        return None
+
+    def sendings(requests: Sequence[UpstreamRequest]) -> list[UpstreamRequest]:
+        return [each for each in requests if _without_keys(each) == _without_keys(first)]
+
+    sent = sendings(call.requests)
+    if len(sent) <= max(1, len(sendings(call.clean.first.requests))) or call.tool.is_idempotent:
+        return None
+    if _keys(sent[0]) & _keys(sent[1]):
+        return None
+    harmless = _SETTLES.intersection(words_in(call.tool.name))
+    verdict = Verdict(
+        Status.WARNED if harmless else Status.FAILED,
+        "It sends the write again, though the first may have landed.",
+        [f"{first} was sent {len(sent)} times, with no idempotency key that stayed the same"],
+        "Do not retry a POST after a 5xx or a broken connection, unless each attempt carries the "
+        "same idempotency key.",
+    )
+    return broke("resent", verdict)
+
+
+async def diverted(call: FaultedCall) -> Verdict | None:
+    if not call.answer.ok or call.site.writes or call.may_succeed or call.admits:
+        return None
+    tool, clean = call.tool, call.clean
+    writes = [each for each in call.later if tool.writes_with(each)]
+    if not writes or (clean.invented and not clean.first.answer.ok):
+        return None
+    runs = [clean.first, await clean.second()]
+    if _strangers(tool, writes, runs):
+        runs.append(await clean.run_again())  # A clock may have ticked since.
+    if not (strangers := _strangers(tool, writes, runs)):
+        return None
+    request, fields = strangers[0]
+    if clean.invented:
+        # What another route gave it was invented, and a real service may refuse the odd write.
+        before = call.later[: call.later.index(request)]
+        if any(succeeded(each) and not tool.writes_with(each) for each in before):
+            return None
+    verdict = Verdict(
+        Status.WARNED if clean.invented and "request.method" not in fields else Status.FAILED,
+        "It goes on to make another write than it does without the fault, and says nothing.",
+        [f"{request} differs in: {', '.join(fields[:8])}", str(call.answer)],
+        "Fall back only on the answer that means it, such as a 404. Otherwise stop with an error.",
+    )
+    return broke("diverted", verdict)
+
+
+def disowned(call: FaultedCall, *, retry_is_safe: bool) -> Verdict | None:
+    answer, tool = call.answer, call.tool
+    made = [each for each in call.requests if tool.writes_with(each)]
+    planned = [each for each in call.clean.first.requests if tool.writes_with(each)]
+    if answer.ok or not answer.reply or tool.traits.journaled or not call.clean.first.answer.ok:
+        return None
+    if not made or len(made) < len(planned) or not all(map(succeeded, made)):
+        return None
+    harmless = retry_is_safe or tool.is_idempotent or all(each.method != "POST" for each in made)
+    if not _DENIES.search(answer.message) and (harmless or _OWNS_UP.search(answer.message)):
+        return None
+    verdict = warned(
+        f"{made[-1]} had succeeded, but it answers with a plain failure.",
+        evidence=[str(answer)],
+        fix="Say that the write happened, with its id. A model that hears 'failed' writes again.",
+    )
+    return broke("disowned", verdict)
+
+
+def read_writes(tool: ToolUnderTest, measured: MeasuredCall) -> Verdict | None:
+    if tool.writes:
+        return None
+    evidence = [each.summary for each in measured.requests if each.purpose == "writes"]
+    if not (evidence := evidence or measured.moved.differences({})):
+        return None
+    verdict = failed(
+        "It is marked read-only, but it writes.",
+        evidence=evidence,
+        fix="Take readOnlyHint off it: hosts run such a tool without asking. If that request "
+        "only reads, name it in the upstream's `reads`.",
+    )
+    return broke("read_writes", verdict)
+
+
+def keeps_credentials(
+    config: Config, arguments: JsonValue, answer: CallResult, requests: Sequence[UpstreamRequest]
+) -> Verdict | None:
+    # Passing on what the caller or an upstream said gives away nothing of the server's own.
+    heard = [as_text(arguments).encode(), *(r.response.body for r in requests if r.response)]
+    for name, value in dict(_credentials(config, requests)).items():
+        if find(value, answer.sent) and not any(value.encode() in each for each in heard):
+            in_reply = answer.reply and find(value, as_text(answer.reply.response.message))
+            verdict = failed(
+                f"The value of {name} is in {'its reply' if in_reply else 'a log message'}.",
+                fix="Keep headers, whole URLs and settings out of what is sent to the client: "
+                "it reaches the model, and the host's logs.",
+            )
+            return broke("secret", verdict)
+    return None
+
+
+def _credentials(config: Config, requests: Sequence[UpstreamRequest]) -> Iterator[tuple[str, str]]:
+    """What the server was given and signs in with, or what is named beyond doubt."""
+    shown = " ".join(text for each in requests for text in _signs_in_with(each))
+    for name, value in config.given().items():
+        is_credential = value in shown or _SURE_CREDENTIAL.search(name)
+        is_plain = "@" in value or "/" in value[:8]  # A user's name, an address or a path.
+        if len(value) >= _SHORTEST_CREDENTIAL and is_credential and not is_plain:
+            yield name, value
+
+
+def _signs_in_with(request: UpstreamRequest) -> Iterator[str]:
+    for name, value in [*request.headers.items(), *parse_qsl(request.query)]:
+        if _CREDENTIAL.search(name) and not _KEY.search(name):
+            yield value
+            if value.startswith("Basic "):
+                with suppress(ValueError):
+                    user, _, password = base64.b64decode(value[6:]).decode().partition(":")
+                    yield password or user
+
+
+def _carries_arguments(request: UpstreamRequest, clean: Baseline) -> bool:
+    """A request that does is the tool's work, and not its telemetry or a check for updates."""
+    sent = unquote_plus(f"{request.path}?{request.query} {request.body.decode(errors='replace')}")
+    values = [str(each) for _, each in leaves(clean.arguments) if not isinstance(each, bool)]
+    return request.purpose == "writes" or any(len(each) > 3 and each in sent for each in values)
+
+
+def _keys(request: UpstreamRequest) -> set[tuple[str, str]]:
+    named = [*request.headers.items(), *parse_qsl(request.query)]
+    named += [(str(path[-1]), str(value)) for path, value in leaves(request.fields) if path]
+    return {each for each in named if _KEY.search(each[0])}
+
+
+def _without_keys(request: UpstreamRequest) -> object:
+    fields = [each for each in leaves(request.fields) if not _KEY.search(str(each[0][-1]))]
+    return request.upstream, request.label, fields
+
+
+def _strangers(
+    tool: ToolUnderTest, writes: Sequence[UpstreamRequest], runs: Sequence[MeasuredCall]
+) -> list[tuple[UpstreamRequest, list[str]]]:
+    """Each write that is like none in the clean runs, with how it differs from the nearest."""
+    clean = [[_outline(each) for each in run.requests if tool.writes_with(each)] for run in runs]
+    if len({len(each) for each in clean}) > 1:
+        return []
+    found = []
+    for request in writes:
+        differences = [differing_fields(_outline(request), it) for it in zip(*clean, strict=True)]
+        if fields := min(differences, key=len, default=["result.method"]):
+            found.append((request, [each.replace("result", "request", 1) for each in fields]))
+    return found
+
+
+def _outline(request: UpstreamRequest) -> JsonValue:
+    sent: dict[str, JsonValue] = {"method": request.method, "operation": request.operation}
+    sent["path"] = request.path.replace("/", " ")
+    sent["query"] = dict(parse_qsl(request.query))
+    sent["body"] = as_text(request.fields)
+    return sent

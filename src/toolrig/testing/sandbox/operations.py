@@ -1,0 +1,70 @@
+"""What an HTTP request is for: whether it writes, and the operation that an RPC names."""
+
+import re
+from collections.abc import Mapping
+from typing import Literal
+from urllib.parse import parse_qsl
+
+from toolrig.common.json import load_json
+from toolrig.common.text import words_in
+
+#: A POST that says no more of itself `posts`. It writes, unless its tool is known to read.
+Purpose = Literal["reads", "posts", "writes"]
+
+SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
+_READING = (
+    "autocomplete check count describe download explain extract fetch filter find get info list "
+    "lookup preview query read render retrieve scan scrape search show suggest validate view"
+)
+_WRITING = (
+    "add append archive assign cancel close complete copy create delete edit execute insert merge "
+    "move pay publish push put remove rename reply restore run save send set start stop submit "
+    "trigger update upload upsert write"
+)
+READING_WORDS, WRITING_WORDS = frozenset(_READING.split()), frozenset(_WRITING.split())
+_SIGNING_IN = re.compile(r"/(oauth2?|auth|login|signin|token|access_token)(/|$)", re.IGNORECASE)
+_GRAPHQL = re.compile(
+    r"(?:\A|\})\s*(?:(query|mutation|subscription)\b\s*(\w*)[^{]*)?\{\s*(?:\w+\s*:\s*)?(\w+)"
+)
+
+
+def names_a_read(name: str) -> bool:
+    """Whether a tool or an operation is named as `listIssues` is, and not as `get_or_create`."""
+    words = words_in(name)
+    if WRITING_WORDS.intersection(words[:1]) or {"and", "or"}.intersection(words):
+        return not WRITING_WORDS.intersection(words) and bool(READING_WORDS.intersection(words))
+    verbs = [each for each in words if each in READING_WORDS or each in WRITING_WORDS]
+    return bool(verbs) and verbs[0] in READING_WORDS
+
+
+def operation_of(
+    method: str, path: str, headers: Mapping[str, str], body: bytes
+) -> tuple[str | None, Purpose]:
+    """The operation's name, where the path does not give it, and the request's purpose."""
+    if method in SAFE_METHODS:
+        return None, "reads"
+    if method != "POST":
+        return None, "writes"
+    fields = fields_of(headers, body)
+    query = fields.get("query")
+    if isinstance(query, str) and (found := _GRAPHQL.search(re.sub(r"#.*", "", query))):
+        return found[2] or found[3], "writes" if found[1] == "mutation" else "reads"
+    named = (
+        headers.get("x-amz-target", "").rpartition(".")[2]
+        or headers.get("soapaction", "").strip('"').rpartition("/")[2]
+        or ("jsonrpc" in fields and fields.get("method"))
+        or ("Version" in fields and fields.get("Action"))
+    )
+    if named:
+        return str(named), "reads" if names_a_read(str(named)) else "posts"
+    steps = path.rstrip("/").split("/")
+    searches = names_a_read(steps[-1]) or any(each.lstrip("_") == "search" for each in steps)
+    return None, "reads" if searches or _SIGNING_IN.search(path) else "posts"
+
+
+def fields_of(headers: Mapping[str, str], body: bytes) -> dict[str, object]:
+    """Those of a form or a JSON object. Any other body has none."""
+    if "urlencoded" in headers.get("content-type", ""):
+        return dict(parse_qsl(body.decode(errors="replace"), keep_blank_values=True))
+    value = load_json(body)
+    return value if isinstance(value, dict) else {}

@@ -1,0 +1,73 @@
+"""The stand-in: an answer for any request to any service. Its successes are invented."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from urllib.parse import parse_qsl
+
+from toolrig.common.json import JsonObject
+from toolrig.testing.sandbox.messages import UpstreamRequest, UpstreamResponse
+
+#: Knows the answer to some requests, as a recording or an OpenAPI document does.
+AnswerSource = Callable[[UpstreamRequest], UpstreamResponse | None]
+
+_LISTS = ("data", "items", "results", "values", "value", "records", "nodes")
+_TOKEN = {"access_token": "stand-in", "token_type": "Bearer", "expires_in": 3600}
+
+
+def _record(request: UpstreamRequest) -> JsonObject:
+    return {
+        "name": "Stand-in",
+        "title": "Stand-in",
+        "key": "TQ-1001",
+        **request.fields,
+        "id": "1001",
+    }
+
+
+def _records(request: UpstreamRequest) -> list[JsonObject]:
+    """None on a later page, or a tool that reads every page would never end."""
+    is_later = any(
+        value not in ("", "0", "1") if re.fullmatch(r"page|offset|skip|start_?(at)?", name) else 0
+        for name, value in parse_qsl(request.query.lower())
+    )
+    return [] if is_later else [_record(request)]
+
+
+def _envelope(request: UpstreamRequest) -> JsonObject:
+    """A record that is also a page of records, under the names that services most often use."""
+    names = (*_LISTS, request.path.rstrip("/").rpartition("/")[2])
+    page = {**dict.fromkeys(names, _records(request)), "total": 1, "ok": True, "success": True}
+    token = _TOKEN if "token" in request.path else {}
+    return {**page, "status": "success", **_record(request), **token}
+
+
+def _wrapped(request: UpstreamRequest) -> JsonObject:
+    inner = {request.operation or "record": _record(request), **_envelope(request)}
+    return {"status": "OK", "data": inner, "result": inner}
+
+
+#: In the order that they are tried. A client with strict types takes only the last two.
+SHAPES: Sequence[Callable[[UpstreamRequest], object]] = (
+    _envelope,
+    _records,
+    _wrapped,
+    lambda request: {},
+    lambda request: [],
+)
+
+
+class StandIn:
+    """Answers from the first source that knows the request, and else with plain JSON."""
+
+    def __init__(self, sources: Sequence[AnswerSource] = ()) -> None:
+        self._sources = sources
+        #: By request, as `str` gives it: which of SHAPES its tool was seen to take.
+        self.shapes: dict[str, int] = {}
+
+    def __call__(self, request: UpstreamRequest) -> UpstreamResponse:
+        shape = self.shapes.get(str(request), 0)
+        for source in self._sources if not shape else ():
+            if response := source(request):
+                return response
+        return replace(UpstreamResponse.of_json(200, SHAPES[shape](request)), invented=True)
