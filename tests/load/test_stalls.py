@@ -10,6 +10,7 @@ import httpx2
 import pytest
 import uvicorn
 from websockets.asyncio.client import connect
+from websockets.frames import Frame, Opcode
 
 from tests.load.conftest import SERVE, serve
 
@@ -26,6 +27,24 @@ STALLS = {
     "half a body": HEAD % b"/api/echo" + b"{",
     "half a second request": HEALTH + HEALTH[:-10],
 }
+UPGRADE = (
+    b"GET /rpc HTTP/1.1\r\nhost: localhost\r\nauthorization: Bearer ada\r\nupgrade: websocket\r\n"
+    b"connection: upgrade\r\nsec-websocket-version: 13\r\n"
+    b"sec-websocket-key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n"
+)
+
+
+async def stop_reading(server, connection, via):
+    """Ask for a huge answer, and read only its first byte."""
+    reader, writer = connection
+    if via == "http":
+        writer.write(server.request("huge", {}))
+    else:
+        writer.write(UPGRADE)
+        await reader.readuntil(b"\r\n\r\n")
+        call = b'{"jsonrpc": "2.0", "id": 1, "method": "huge"}'
+        writer.write(Frame(Opcode.TEXT, call).serialize(mask=True))
+    await reader.readexactly(1)
 
 
 @pytest.fixture(scope="module")
@@ -58,14 +77,14 @@ async def test_a_connection_that_stalls_or_drips_is_closed(impatient):
         assert (b" 408 " in words) == ("body" in name), name
 
 
-async def test_a_client_that_never_reads_its_answer_is_dropped(impatient):
+@pytest.mark.parametrize("via", ["http", "websocket"])
+async def test_a_client_that_never_reads_its_answer_is_dropped(impatient, via):
     def sockets():
         folder = f"/proc/{impatient.process.pid}/fd"
         return len(os.listdir(folder))  # noqa: PTH208
 
-    async with impatient.connection() as (reader, writer):
-        writer.write(impatient.request("huge", {}))
-        await reader.readexactly(1)
+    async with impatient.connection() as connection:
+        await stop_reading(impatient, connection, via)
         with_it = sockets()
         await until(lambda: sockets() < with_it)
 
@@ -88,10 +107,13 @@ def test_a_root_path_is_in_the_openapi_document(impatient):
 async def test_no_stalled_client_holds_up_shutdown_and_a_running_call_is_answered(tmp_path):
     with serve(tmp_path, STALLING) as server:
         async with AsyncExitStack() as stack:
-            for sent in [*STALLS.values(), server.request("huge", {})]:
-                reader, writer = await stack.enter_async_context(server.connection())
+            for sent in STALLS.values():
+                _, writer = await stack.enter_async_context(server.connection())
                 writer.write(sent)
-            await reader.readexactly(1)
+            for via in ("http", "websocket"):
+                await stop_reading(
+                    server, await stack.enter_async_context(server.connection()), via
+                )
             running = asyncio.ensure_future(server.call("slow", {"seconds": 2.5}))
             await until((tmp_path / "effects").exists)
             server.process.terminate()

@@ -12,7 +12,7 @@ PATIENCE_AT_SHUTDOWN = 2.0
 class HttpConnection(HttpToolsProtocol):
     """It has one timer, so a request costs no more. A slow body is `HttpExchange`'s to refuse."""
 
-    _stopping = False
+    _stopping = _is_websocket = False
     _stalled_at: object = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
@@ -23,14 +23,24 @@ class HttpConnection(HttpToolsProtocol):
         self._timer.cancel()
         super().connection_lost(exc)
 
+    def handle_websocket_upgrade(self) -> None:
+        super().handle_websocket_upgrade()
+        # Pings find a silent peer, but not one that has stopped reading. So this goes on looking.
+        self._is_websocket = True
+        self.connections.add(self)
+
     def shutdown(self) -> None:
-        super().shutdown()
+        if self._is_websocket:
+            self.connections.discard(self)  # Its own protocol closes it.
+        else:
+            super().shutdown()
         self._timer.cancel()
         self._stopping, self._stalled_at = True, None
         self._look()
 
     def _look(self) -> None:
-        if self not in self.connections:  # It is a WebSocket now, which has pings.
+        if self.transport.is_closing() and not self.transport.get_write_buffer_size():
+            self.connections.discard(self)  # After an upgrade, `connection_lost` is not called.
             return
         before, self._stalled_at = self._stalled_at, self._waiting_for_client()
         if before is not None and before == self._stalled_at:
@@ -41,6 +51,8 @@ class HttpConnection(HttpToolsProtocol):
     def _waiting_for_client(self) -> object:
         """None while the next move is the server's. Else a value that changes with progress."""
         request, unread = self.cycle, self.transport.get_write_buffer_size()
+        if self._is_websocket:
+            return unread or None
         is_between_requests = request is None or request.response_complete
         lacks_body = request is not None and request.more_body and not self.pipeline
         if unread or is_between_requests or (lacks_body and self._stopping):
