@@ -17,8 +17,9 @@ from benchmarks.mcp_messages import post
 from benchmarks.rows import Row
 from benchmarks.serving import Server, serving
 from benchmarks.timing import ROUNDS
+from toolrig import Caller
 from toolrig.contract.clock import Clock
-from toolrig.journal.entries import Intent
+from toolrig.journal.claims import Intent
 from toolrig.journal.store import Store
 
 CLIENTS = 16
@@ -31,9 +32,10 @@ PLACEHOLDER = "#" * 32
 # that expire together lie far apart.
 FILL = """
 WITH RECURSIVE numbers(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM numbers WHERE n + 1 < :count)
-INSERT INTO toolrig_journal
+INSERT INTO toolrig_journal (slot, fingerprint, app, action, tenants, key, id, call, attempt, state,
+    delivery, claimed_at, heard_at, alive_until, expires_at, outcome, failed)
 SELECT printf('%s%08x%024d', :scope, n * (4294967296 / :count), n), printf('%032d', n), 'bench',
-    'add_note', NULL, printf('%032d', n), printf('%036d', n), printf('%120s', '{}'),
+    'add_note', '[]', printf('%032d', n), printf('%036d', n), printf('%120s', '{}'),
     printf('%024d', n), 'done', 'sent', 0, 0, 0, :expires + n % 1000, CAST('"noted"' AS BLOB), 0
 FROM numbers
 """
@@ -80,7 +82,7 @@ def _slow_call(rounds: list[list[float]]) -> float:
 def _fill(path: Path, expires: float) -> None:
     with closing(Store(f"sqlite:///{path}", Clock())) as store:
         store.expire(0)  # makes the tables
-    scope = Intent.of("bench", "add_note", None, "", None).slot[:-32]
+    scope = Intent("bench", "add_note", Caller(""), "", fingerprint="", as_sent="").slot[:-32]
     with closing(sqlite3.connect(path)) as database, database:
         database.execute("PRAGMA journal_mode = OFF")
         database.execute(FILL, {"count": ENTRIES, "expires": expires, "scope": scope})

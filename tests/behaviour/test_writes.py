@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
+from tests.behaviour.people import guarded_app
 from toolrig import (
-    App,
     DidNotHappen,
     DuplicateWrite,
     Internal,
@@ -24,7 +24,7 @@ class Bank:
     """`then` runs between a payment and its answer."""
 
     def __init__(self, then=None):
-        self.paid, self.app = [], App("test")
+        self.paid, self.app = [], guarded_app()
 
         async def find(call: Pay) -> int:
             if call.amount not in self.paid:
@@ -80,8 +80,8 @@ async def test_a_write_that_timed_out_is_reconciled_by_its_retry(wire):
 async def test_a_retry_under_a_new_key_does_not_pay_again(wire):
     bank = Bank(time_out)
     async with wire(bank.app) as rig:
-        unknown = await rig.client().attempt(Pay(amount=5))
-        duplicate = await rig.client().attempt(Pay(amount=5))
+        unknown = await rig.client(token="ada").attempt(Pay(amount=5))
+        duplicate = await rig.client(token="ada").attempt(Pay(amount=5))
     assert (type(duplicate), duplicate.key) == (DuplicateWrite, unknown.key)
     assert bank.paid == [5]
 

@@ -118,7 +118,7 @@ class Teller:
         await self.build.writes.ledger.wait_until_open()
         task = asyncio.create_task(self.pay(key))
         await self.clock.advance(0)
-        await self.build.writes.ledger.journal.apply(Operation(lambda page: None, slot="0"))
+        await self.build.writes.ledger.journal.apply(Operation(lambda page: None))
         return task
 
     async def stalled(self, steps, key, amount=5, **options):

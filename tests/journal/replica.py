@@ -13,9 +13,19 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from toolrig import App, Approval, Context, DidNotHappen, RateLimit, anyone
+from toolrig import (
+    App,
+    Approval,
+    Caller,
+    Context,
+    DidNotHappen,
+    Precondition,
+    RateLimit,
+    anyone,
+    api_key,
+)
 
-app = App("replica", lease=1)
+app = App("replica", lease=1, auth=api_key({"ann": Caller("ann")}))
 
 
 def note(file, line):
@@ -54,6 +64,13 @@ app.write(allow=anyone, reconcile=find, settle_after=1.5)(pay)
 app.write(allow=anyone, name="pay_blind")(pay)
 app.write(allow=anyone, name="pay_limited", rate_limit=RateLimit(2, per=3600))(pay)
 app.write(allow=anyone, name="pay_approved", approval=Approval())(pay)
+
+
+def not_paid(amount: int) -> bool:
+    return f"\n{amount} " not in "\n" + Path("payments").read_text()
+
+
+app.write(allow=anyone, name="pay_once", requires=[Precondition(not_paid, "Paid.")])(pay)
 
 
 @app.read(allow=anyone)

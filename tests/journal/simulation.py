@@ -94,7 +94,7 @@ class World(Clock):
         database_time = SimpleNamespace(time=lambda: self.seconds + next(ticks) / 1e6)
         self.stack = AsyncExitStack()
         self.stack.enter_context(patch("toolrig.journal.databases.time", database_time))
-        self.store = Store(THROWAWAY, self, throwaway=True)
+        self.store = Store(THROWAWAY, self)
         self.stack.callback(self.store.close)
         self.builds, self.links = [None, None], [None, None]
         for process in (0, 1):

@@ -59,7 +59,7 @@ async def test_list_and_show(journal, tellers, url):
     assert "No such writes" in await journal("list", "--app", "other", url=url)
     assert "raise --limit" in await journal("list", "--limit", "1", url=url)
     shown = json.loads(await journal("show", "fine", url=url))
-    assert (shown["input"]["amount"], shown["outcome"]) == (7, {"result": 1})
+    assert (shown.get("input"), shown["outcome"]) == (None, {"result": 1})
     assert json.loads(await journal("show", id, url=url))["expires"] is None
     assert "has the id or key" in await journal("show", "none\0", exit_code=1, url=url)
 

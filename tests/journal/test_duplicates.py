@@ -6,7 +6,7 @@ import pytest
 
 from tests.journal.bank import SETTLE_AFTER, OnHold, app, raising, told
 from toolrig.client import ConnectionLost
-from toolrig.journal.entries import SENDING_TIME
+from toolrig.journal.claims import SENDING_TIME
 from toolrig.testing import AsyncRig
 
 
@@ -58,7 +58,7 @@ async def test_an_outcome_never_reported_sent_counts_as_lost(teller):
 
 async def test_a_report_that_is_a_little_late_is_waited_for(tellers, url, monkeypatch):
     here, there = await tellers.start(url), await tellers.start(url)
-    monkeypatch.setattr("toolrig.journal.entries.SENDING_TIME", 30)  # for a busy machine
+    monkeypatch.setattr("toolrig.journal.claims.SENDING_TIME", 30)  # for a busy machine
     first = await here.pay("first", arrives=None)
     second = await there.begun("second")
     first.sent()

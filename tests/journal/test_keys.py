@@ -101,7 +101,7 @@ async def test_a_repeat_held_in_a_gate_is_not_refused_for_what_its_own_key_did(t
         await take(gates)
         return not opened
 
-    @app.write(allow=anyone, requires=[Precondition(is_closed, "It is open.")])
+    @app.write(allow=anyone, requires=[Precondition(is_closed, "It is open.")], takes_turns=False)
     async def open_door() -> int:
         """Open it."""
         opened.append(True)

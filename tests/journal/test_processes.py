@@ -50,7 +50,7 @@ class Deployment(AsyncExitStack):
         return [await self.client(listener.getsockname()[1]) for listener in listeners]
 
     async def client(self, port):
-        client = AsyncClient(f"http://127.0.0.1:{port}/mcp")
+        client = AsyncClient(f"http://127.0.0.1:{port}/mcp", token="ann")
         self.push_async_callback(client.aclose)
         await eventually(lambda: client.attempt("process_id", {}))
         return client

@@ -3,9 +3,9 @@
 import pytest
 
 from tests.journal import test_state_machine
+from toolrig import Caller
+from toolrig.journal.claims import Applicant, Intent
 from toolrig.journal.entries import (
-    Applicant,
-    Intent,
     Page,
     StoredOutcome,
     conclude,
@@ -16,7 +16,7 @@ from toolrig.journal.entries import (
     renew,
 )
 
-INTENT = Intent.of("bank", "pay", "ann", "k", 5)
+INTENT = Intent("bank", "pay", Caller("ann"), "k", fingerprint="5", as_sent="5")
 
 
 @pytest.fixture
@@ -82,7 +82,7 @@ def test_an_earlier_attempt_cannot_speak_for_a_later_one():
     second = claim(page, "second")
     conclude(page, first, None, keep=100)
     release(page, INTENT.slot, "first", keep=100)
-    doubt(page, INTENT.slot, "first")
+    doubt(page, INTENT.slot, "first", "{}")
     deliver(page, INTENT.slot, "first", "lost")
     assert finish(page, INTENT.slot, "first", StoredOutcome(b"1"), keep=100) == second
 

@@ -17,7 +17,7 @@ from hypothesis.stateful import (
 
 from tests.journal.simulation import FAULTS, World, app_with
 from toolrig.journal import entries as transitions
-from toolrig.journal.entries import Applicant
+from toolrig.journal.claims import Applicant
 from toolrig.runtime.messages import Request
 
 SETTINGS = settings(

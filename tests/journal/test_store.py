@@ -14,19 +14,20 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
+from toolrig import Caller
 from toolrig.contract.clock import Clock
 from toolrig.journal import migrations, tables
+from toolrig.journal.claims import Applicant, Intent
 from toolrig.journal.entries import (
-    Applicant,
     CommitInDoubt,
     Entry,
-    Intent,
     JournalError,
-    Operation,
     StoredOutcome,
+    about,
     finish,
 )
-from toolrig.journal.journal import EXPIRED_PER_COMMIT, Journal, journal_url
+from toolrig.journal.journal import EXPIRED_PER_COMMIT, Journal
+from toolrig.journal.location import journal_url
 from toolrig.journal.store import Store
 
 DAY = 86_400
@@ -37,9 +38,9 @@ def opened(url, clock=None):
 
 
 def claiming(key, *, attempt="first", caller="ann"):
-    intent = Intent.of("shop", "pay", caller, key, {"for": key})
+    intent = Intent("shop", "pay", Caller(caller), key, fingerprint=key, as_sent=key + " ")
     rule = partial(Applicant(intent, alive=()).claim, attempt=attempt, call="{}", lease=10)
-    return Operation(rule, intent.slot, intent.fingerprint)
+    return intent.operation(rule)
 
 
 def claim(journal, key, **options):
@@ -48,9 +49,7 @@ def claim(journal, key, **options):
 
 async def settle(journal, key):
     slot = (await claim(journal, key)).slot
-    await journal.apply(
-        Operation(lambda page: finish(page, slot, "first", StoredOutcome(b"1"), DAY), slot)
-    )
+    await journal.apply(about(slot, finish, "first", StoredOutcome(b"1"), DAY))
 
 
 async def keys(journal):
@@ -232,16 +231,16 @@ async def test_no_statement_of_a_write_scans_the_table(sqlite_url):
             if " WHERE " in statement.replace("\n", " ")
             for row in database.execute(f"EXPLAIN QUERY PLAN {statement}")
         ]
-    assert any("toolrig_journal_untold" in plan for plan in plans)
-    assert any("toolrig_journal_expiry" in plan for plan in plans)
+    for index in ("untold", "as_sent", "latest", "expiry", "turn_expiry"):
+        assert any(f"toolrig_journal_{index}" in plan for plan in plans)
     assert [plan for plan in plans if plan.startswith("SCAN toolrig_journal")] == []
 
 
 @pytest.mark.parametrize(
     ("given", "complaint"),
     [
-        ("journal.db", "Give sqlite:///PATH"),
-        ("mysql://ann:hunter2@127.0.0.1/db", "starts with sqlite:/// or postgresql://"),
+        ("sqlite://journal.db", "three slashes"),
+        ("mysql://ann:hunter2@127.0.0.1/db", "sqlite:///PATH or postgresql://"),
         ("sqlite:///{tmp}/notes.txt", "not a database"),
         ("sqlite:///{tmp}/notes.txt/journal", "notes.txt"),
         ("sqlite:///{tmp}", "unable to open"),
@@ -260,9 +259,9 @@ async def test_a_journal_that_cannot_open_says_why_without_its_password(given, c
 def test_the_url_is_the_given_one_then_the_environments_then_the_state_folder(
     monkeypatch, tmp_path
 ):
-    monkeypatch.setenv("TOOLRIG_JOURNAL", "sqlite:///from-environment")
-    assert journal_url("sqlite:///given") == "sqlite:///given"
-    assert journal_url() == "sqlite:///from-environment"
+    monkeypatch.setenv("TOOLRIG_JOURNAL", "sqlite:////from-environment")
+    assert journal_url("sqlite:////given") == "sqlite:////given"
+    assert journal_url() == "sqlite:////from-environment"
     monkeypatch.delenv("TOOLRIG_JOURNAL")
     monkeypatch.setattr("platformdirs.user_state_path", (tmp_path / "José 100%41?").joinpath)
     with closing(Store(journal_url(), Clock())) as store:

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from click.testing import CliRunner
 
 from tests.released.journal import bank
-from toolrig import NotFound
+from toolrig import Caller, NotFound
 from toolrig.cli.main import main
 from toolrig.testing import Rig
 
@@ -153,10 +153,11 @@ def test_a_key_belongs_to_its_app_and_caller_until_it_is_free_or_expires(url, se
 
 
 def test_a_write_whose_caller_was_not_told_is_guarded(server):
-    for token, amount in [(ANN, 20), (NOBODY, 21)]:
-        error = pay(server, token, amount, "new").error
-        assert (error.error, error.key) == ("duplicate_write", "lost")
-        assert error.outcome == {"result": f"Paid {amount}."}
+    error = pay(server, ANN, 20, "new").error
+    assert (error.error, error.key) == ("duplicate_write", "lost")
+    assert error.outcome == {"result": "Paid 20."}
+    error = pay(server, NOBODY, 21, "new").error
+    assert (error.error, error.key, error.outcome) == ("duplicate_write", None, None)
     for token, amount, key in [
         (ANN, 13, "unknown-blind"),
         (NOBODY, 14, "unknown-blind-signed-out"),
@@ -164,11 +165,26 @@ def test_a_write_whose_caller_was_not_told_is_guarded(server):
     ]:
         assert pay(server, token, amount, key, "pay_blind").error.error == "outcome_unknown"
         error = pay(server, token, amount, "new", "pay_blind").error
-        assert (error.error, error.key, error.outcome) == ("duplicate_write", key, None)
+        assert (error.error, error.key, error.outcome) == ("duplicate_write", token and key, None)
     assert server.services.ran == []
 
     assert pay(server, ANN, 22, "new-once-told").value == "Paid 22."
     assert len(server.services.ran) == 1
+
+
+def test_a_stored_claim_keeps_a_write_from_another_tenant(url, ids):
+    south = Caller("ann", claims={"tenant": "south"})
+    with Rig(bank.app, services=bank.Bank(), journal=url, verify=lambda token: south) as server:
+        assert not pay(server, ANN, 1, "succeeded").replayed
+        assert pay(server, ANN, 13, "new", "pay_blind").ok
+
+
+def test_it_loses_its_unsalted_digests_and_the_calls_of_settled_entries(url):
+    before = {*rows(url, "SELECT fingerprint FROM toolrig_journal")}
+    journal(url, "list")
+    assert before.isdisjoint(rows(url, "SELECT fingerprint FROM toolrig_journal"))
+    settled = "SELECT DISTINCT call FROM toolrig_journal WHERE state IN ('done', 'free')"
+    assert rows(url, settled) == [("{}",)]
 
 
 def test_a_retry_reconciles(server, ids):

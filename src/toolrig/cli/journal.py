@@ -14,7 +14,6 @@ import click
 from toolrig.cli.apps import CannotStart, load_app, mistakes_exit_2
 from toolrig.contract.clock import Clock
 from toolrig.journal.entries import Entry, JournalError
-from toolrig.journal.journal import journal_url
 
 if TYPE_CHECKING:
     from toolrig.journal.store import Store
@@ -53,7 +52,9 @@ def list_entries(url: str | None, limit: int, as_json: bool, **filters: Any) -> 
     if as_json:
         click.echo(json.dumps(summaries, indent=2))
     elif summaries:
-        _print_table([[name.upper() for name in summaries[0]], *([*s.values()] for s in summaries)])
+        has_tenants = any(each["tenant"] for each in summaries)
+        names = [name for name in summaries[0] if name != "tenant" or has_tenants]
+        _print_table([[*map(str.upper, names)], *([each[n] for n in names] for each in summaries)])
     else:
         click.echo(f"No such writes in {store.place}.")
     if len(entries) > limit:
@@ -67,12 +68,12 @@ def show(url: str | None, entry: str) -> None:
     """Print all that is stored of one write, as JSON. ENTRY is its id, or its key."""
     with _opened(url) as store:
         now, found = _find(store, entry)
-    outcome = found.outcome and {"error" if found.failed else "result": json.loads(found.outcome)}
+    kind = "error" if found.failed else "result"
     details = {
         **_summary(found, now),
         **json.loads(found.call),
-        "outcome": outcome,
-        "outcome_sent": found.state == "done" and found.delivery == "sent",
+        "outcome": {kind: json.loads(found.outcome)} if found.outcome else None,
+        "outcome_sent": found.told_at is not None,
         "last_alive": _time(found.heard_at),
         "expires": None if found.expires_at in (None, math.inf) else _time(found.expires_at or 0),
     }
@@ -136,7 +137,7 @@ def _opened(url: str | None) -> Iterator["Store"]:
     from toolrig.journal.store import Store
 
     try:
-        with closing(Store(journal_url(url), Clock())) as store:
+        with closing(Store(url, Clock())) as store:
             yield store
     except JournalError as error:
         raise CannotStart(str(error)) from None
@@ -156,13 +157,16 @@ def _find(store: "Store", name: str, app: str | None = None) -> tuple[float, Ent
 
 
 def _summary(entry: Entry, now: float) -> dict[str, str | None]:
-    state = entry.state_at(now)
+    state: str = entry.state_at(now)
+    if entry.answer:
+        state = "succeeded" if entry.answer.happened else "refused"
     return {
         "id": entry.id,
-        "state": ("refused" if entry.failed else "succeeded") if state == "done" else state,
+        "state": state,
         "started": _time(entry.claimed_at),
         "app": entry.app,
         "action": entry.action,
+        "tenant": "/".join(json.loads(entry.tenants)) or None,
         "caller": entry.caller,
         "key": entry.key,
     }

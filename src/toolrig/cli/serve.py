@@ -2,17 +2,21 @@
 
 import gc
 import inspect
+import ipaddress
 import json
 import logging
 import os
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from toolrig.cli.apps import load_app, mistakes_exit_2
+from toolrig.cli.apps import CannotStart, load_app, mistakes_exit_2
+from toolrig.common.environment import JOURNAL_VARIABLE, THROWAWAY
 
 if TYPE_CHECKING:
     from toolrig.app import App
+    from toolrig.runtime.definition import AppDefinition
     from toolrig.surfaces.asgi import AsgiApp
 
 
@@ -67,6 +71,7 @@ def _serve_http(host: str, port: int, workers: int, root_path: str) -> None:
     from toolrig.surfaces.connections import HttpConnection
 
     asgi = worker()  # so that a mistake is told once, here, and not by each worker
+    _check_journal(asgi.app, host, workers)
     deadlines = [action.deadline or 0 for action in asgi.app.actions.values()]
     longest_call = int(max([asgi.app.deadline, *deadlines])) + 1
     supervision: dict[str, Any] = {}
@@ -94,6 +99,24 @@ def _serve_http(host: str, port: int, workers: int, root_path: str) -> None:
     )
 
 
+def _check_journal(app: "AppDefinition[Any]", host: str, workers: int) -> None:
+    from toolrig.runtime.writes.ledger import journal_for
+
+    journal, is_local = journal_for(app), host == "localhost"
+    with suppress(ValueError):
+        is_local = ipaddress.ip_address(host).is_loopback
+    if journal is None and not is_local and any(each.journaled for each in app.actions.values()):
+        problem = "Name the journal. A container's restart would lose the default one"
+    elif journal == THROWAWAY and workers > 1 and app.uses_journal:
+        problem = "Workers cannot share a journal in memory"
+    else:
+        return
+    raise CannotStart(
+        f"{problem}, and a retry would write twice. Set {JOURNAL_VARIABLE} to a file on a disk "
+        "that lasts, such as /data/journal.sqlite3, or to postgresql://HOST/NAME."
+    )
+
+
 def worker() -> "AsgiApp":
     target, hosts, origins, log_calls = json.loads(os.environ[_WORKER_SETTINGS])
     app = _take_over_process(target, log_calls)
@@ -104,6 +127,7 @@ def _take_over_process(target: str, log_calls: bool) -> "App[Any]":
     app = load_app(target)
     # After the app's import, so that its own set-up wins.
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    logging.getLogger("toolrig.journal").setLevel(logging.INFO)
     if log_calls:
         logging.getLogger("toolrig.calls").setLevel(logging.INFO)
     gc.freeze()  # or a large input sets off collections that walk every imported module

@@ -90,6 +90,8 @@ class Invocation:
     contract: Contract | None = None
     #: None until one is given or made. False where none is to be sent.
     key: str | Literal[False] | None = None
+    #: Whether the key came among the arguments alone, as when a model's call is passed on.
+    model_key: bool = False
     on_progress: Callable[[Progress], object] | None = None
     #: None where there is nobody to ask.
     ask: Ask | None = None
@@ -112,6 +114,7 @@ class Invocation:
         """Make a key if the tool takes one and has none. One among the arguments comes first."""
         if isinstance(self.arguments, dict) and KEY_ARGUMENT in self.arguments:
             given = self.arguments[KEY_ARGUMENT]
+            self.model_key |= self.key is None
             self.key = given if isinstance(given, str) else False
         elif takes_key and self.key is None:
             self.key = secrets.token_hex(16)

@@ -200,9 +200,14 @@ class KeyConflict(ActionError):
 class DuplicateWrite(ActionError):
     """The same write was already sent under another key."""
 
-    key: str
+    #: Withheld, like its outcome, where the earlier write may be someone else's.
+    key: str | None = None
     #: The earlier write's `{"result": ...}` or its error, once that is known.
     outcome: dict[str, Any] | None = None
+    #: True if it is known to have happened, even where its result is not available.
+    happened: bool | None = None
+    #: Where only a person can know: sent back as an approval, this allows another try.
+    state: str | None = None
 
 
 class RateLimited(ActionError):
@@ -227,6 +232,8 @@ class Internal(ActionError):
 
     #: Also in the server's log, beside the cause.
     reference: str | None = None
+    #: True if a write was done, and only its result could not be sent.
+    happened: bool | None = None
 
 
 class UndeclaredError(ActionError):
@@ -246,7 +253,10 @@ class UndeclaredError(ActionError):
 
 
 class DidNotHappen(Exception):
-    """Raised by a write or its `reconcile`, only when it is certain that nothing took effect."""
+    """Raised by a write or its `reconcile`, only when it is certain that nothing took effect.
+
+    With an error, as in `DidNotHappen(RateLimited(retry_after=1))`, the caller gets that error.
+    """
 
 
 BUILT_IN = {kind.error: kind for kind in ActionError.__subclasses__() if kind.error in TABLE}

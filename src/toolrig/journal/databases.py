@@ -1,25 +1,34 @@
 """All that differs between SQLite and PostgreSQL: connecting, locking and the clock."""
 
+import logging
+import os
 import sqlite3
+import tempfile
 import time
 from collections.abc import Collection
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import cache
 from pathlib import Path
 from typing import Protocol
+from urllib.parse import unquote
 
 import sqlalchemy as sa
 
+from toolrig.common.environment import THROWAWAY
 from toolrig.journal.entries import JournalError
+from toolrig.journal.location import with_hosts_in_query
 
 #: Seconds to wait for a connection or a lock.
 PATIENCE = 5
+
+logger = logging.getLogger("toolrig.journal")
 
 
 class Database(Protocol):
     engine: sa.Engine
     now: sa.ColumnElement[float]
-    upsert: sa.Insert
+
+    def upsert(self, table: sa.Table) -> sa.Insert: ...
 
     def may_exist(self) -> bool:
         """False where connecting would create the database."""
@@ -30,40 +39,51 @@ class Database(Protocol):
     def lock(self, connection: sa.Connection, scopes: Collection[int]) -> None:
         """Begin a transaction that no other with any of these scopes overlaps."""
 
+    def is_detached(self, connection: sa.Connection) -> bool:
+        """Whether the connection leads to a journal that nobody could open now. If there is none
+        in its place, this puts a copy there."""
 
-def database_at(url: sa.URL, table: sa.Table) -> Database:
-    match url.get_backend_name():
-        case "sqlite" if url.database in (None, "", ":memory:"):
-            return _in_memory(table)
-        case "sqlite":
-            return SQLite(url, table)
-        case "postgresql" | "postgres":
-            return PostgreSQL(url, table)
-    raise JournalError("a journal's URL starts with sqlite:/// or postgresql://")
+
+def database_at(url: str) -> Database:
+    """`url` is as `journal_url` gives it."""
+    if url == THROWAWAY:
+        return _in_memory()
+    if url.startswith("sqlite:///"):
+        return SQLite(Path(unquote(url.removeprefix("sqlite:///"))))
+    try:
+        server = sa.make_url(with_hosts_in_query(url))
+    except (sa.exc.ArgumentError, ValueError):
+        raise JournalError("its host or port cannot be read") from None
+    if sa.__version__.startswith("2.0.") and server.database:  # 2.1 unquotes it itself
+        server = server.set(database=unquote(server.database))
+    return PostgreSQL(server)
 
 
 @cache
-def _in_memory(table: sa.Table) -> Database:
+def _in_memory() -> Database:
     """Each connection is a new database. They share an engine for its compiled statements."""
-    return SQLite(sa.URL.create("sqlite"), table)
+    return SQLite(None)
 
 
 class SQLite:
     now: sa.ColumnElement[float] = sa.func.clock()
 
-    def __init__(self, url: sa.URL, table: sa.Table) -> None:
-        self._path = Path(url.database or ":memory:").expanduser()
+    def __init__(self, path: Path | None) -> None:
+        self._path = path
         self.engine = sa.create_engine(
             "sqlite://", creator=self._connect, poolclass=sa.NullPool, hide_parameters=True
         )
         # One statement for all rows. Each costs a wait for the GIL when the event loop is busy.
         self.engine.dialect.use_insertmanyvalues_wo_returning = True
-        self.upsert = table.insert().prefix_with("OR REPLACE")
+
+    def upsert(self, table: sa.Table) -> sa.Insert:
+        return table.insert().prefix_with("OR REPLACE")
 
     def may_exist(self) -> bool:
-        return self._path.exists()
+        return self._path is not None and self._path.exists()
 
     def configure(self, connection: sa.Connection) -> None:
+        connection.info["file"] = self._file()
         # Processes that start together collide here, and SQLite does not wait for this lock.
         give_up = time.monotonic() + PATIENCE
         while True:
@@ -78,17 +98,54 @@ class SQLite:
     def lock(self, connection: sa.Connection, scopes: Collection[int]) -> None:
         connection.exec_driver_sql("BEGIN IMMEDIATE")
 
+    def is_detached(self, connection: sa.Connection) -> bool:
+        if self._path is None or (found := self._file()) == connection.info["file"]:
+            return False
+        if found is None:
+            source = connection.connection.driver_connection
+            assert source is not None
+            _restore(source, self._path)
+        what = "deleted. It is put back" if found is None else "replaced. The new one is used"
+        logger.error("The journal at %s was %s.", self._path, what)
+        return True
+
+    def _file(self) -> tuple[int, int] | None:
+        with suppress(FileNotFoundError):
+            if self._path:
+                status = self._path.stat()
+                return status.st_dev, status.st_ino
+        return None
+
     def _connect(self) -> sqlite3.Connection:
-        if str(self._path) != ":memory:":
+        if self._path:
             _create_private(self._path)
-        connection = sqlite3.connect(self._path, timeout=PATIENCE, isolation_level=None)
+        connection = sqlite3.connect(
+            self._path or ":memory:", timeout=PATIENCE, isolation_level=None
+        )
         try:
-            connection.executescript("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")
+            connection.executescript(
+                "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON"
+            )
         except sqlite3.Error:
             connection.close()
             raise
         connection.create_function("clock", 0, time.time)  # SQLite's own stops at milliseconds
         return connection
+
+
+def _restore(source: sqlite3.Connection, path: Path) -> None:
+    """From a deleted file that is still open. An empty journal would let every key run again."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        _create_private(copy := Path(folder, path.name))
+        with closing(sqlite3.connect(copy)) as target:
+            source.backup(target)
+        with source:
+            source.execute("BEGIN IMMEDIATE")  # other processes that have it open do this too
+            if not path.exists():
+                for side in ("-wal", "-shm"):
+                    Path(os.fspath(path) + side).unlink(missing_ok=True)
+                copy.replace(path)
 
 
 def _create_private(path: Path) -> None:
@@ -112,24 +169,32 @@ class PostgreSQL:
     )
     _LOCK = sa.text("SELECT pg_advisory_xact_lock(s) FROM unnest(CAST(:scopes AS bigint[])) s")
 
-    def __init__(self, url: sa.URL, table: sa.Table) -> None:
-        from sqlalchemy.dialects.postgresql import insert
-
-        waits = {
+    def __init__(self, url: sa.URL) -> None:
+        defaults = {
             "connect_timeout": str(PATIENCE),
             "keepalives_idle": str(PATIENCE),
             "keepalives_interval": "1",
             "tcp_user_timeout": str(PATIENCE * 2000),
+            "target_session_attrs": "read-write",  # of several hosts, not a standby
         }
-        url = url.set(drivername="postgresql+psycopg", query={**waits, **url.query})
+        url = url.set(drivername="postgresql+psycopg", query={**defaults, **url.query})
         try:
             self.engine = sa.create_engine(
-                url, isolation_level="READ COMMITTED", poolclass=sa.NullPool, hide_parameters=True
+                url,
+                isolation_level="READ COMMITTED",
+                poolclass=sa.NullPool,
+                hide_parameters=True,
+                # A pooler may give each transaction another connection, with other statements.
+                connect_args={"prepare_threshold": None},
             )
         except ImportError as error:
             raise JournalError("PostgreSQL needs: pip install 'toolrig[postgres]'") from error
+
+    def upsert(self, table: sa.Table) -> sa.Insert:
+        from sqlalchemy.dialects.postgresql import insert
+
         new = insert(table)
-        self.upsert: sa.Insert = new.on_conflict_do_update(
+        return new.on_conflict_do_update(
             constraint=table.primary_key, set_=dict(new.excluded.items())
         )
 
@@ -142,3 +207,6 @@ class PostgreSQL:
     def lock(self, connection: sa.Connection, scopes: Collection[int]) -> None:
         connection.execute(self._SETTINGS)
         connection.execute(self._LOCK, {"scopes": sorted(scopes)})  # one order, so no deadlock
+
+    def is_detached(self, connection: sa.Connection) -> bool:
+        return False

@@ -2,37 +2,19 @@
 
 import asyncio
 import logging
-import os
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
-from urllib.parse import quote
 
-from toolrig.common.environment import JOURNAL_VARIABLE, THROWAWAY
+from toolrig.common.environment import THROWAWAY
 from toolrig.contract.clock import Clock
-from toolrig.journal.entries import JournalError, Operation, Page, deliver, renew
+from toolrig.journal.entries import JournalError, Operation, Page, about, deliver, renew
 
 if TYPE_CHECKING:
     from toolrig.journal.store import Store
-
-
-def journal_url(given: str | None = None) -> str:
-    """The URL given, or else TOOLRIG_JOURNAL, or else a file in the user's state folder."""
-    if url := given or os.environ.get(JOURNAL_VARIABLE):
-        return url
-    from platformdirs import user_state_path
-
-    path = user_state_path("toolrig") / "journal.sqlite3"
-    return f"sqlite:///{quote(path.as_posix(), safe='/:')}"
-
-
-def is_throwaway(url: str) -> bool:
-    return url in (THROWAWAY, "sqlite:///", "sqlite:///:memory:")
-
 
 T = TypeVar("T")
 
@@ -51,7 +33,7 @@ class Journal:
         self._clock = clock
         self._store: Store | None = None
         # A journal in memory has nothing to wait for, so it needs no thread.
-        self.shared = url is None or not is_throwaway(url)
+        self.shared = url != THROWAWAY
         self._thread = ThreadPoolExecutor(1, "toolrig-journal") if self.shared else None
         self._waiting: deque[tuple[Operation[Any], asyncio.Future[Any]]] = deque()
         self._committer: asyncio.Task[None] | None = None
@@ -108,8 +90,7 @@ class Journal:
         if self._store is None:
             from toolrig.journal.store import Store
 
-            url = journal_url(self._given_url)
-            self._store = Store(url, self._clock, throwaway=is_throwaway(url))
+            self._store = Store(self._given_url, self._clock)
         return self._store
 
     async def _commit_waiting(self) -> None:
@@ -162,34 +143,34 @@ class Leases:
 
     def __init__(self, journal: Journal, seconds: float) -> None:
         self._journal, self._seconds = journal, seconds
-        self._slots: dict[str, str] = {}
+        self._renewals: dict[str, Operation[object]] = {}
         #: Attempts whose caller has gone without the outcome, until the journal has that too.
         self.abandoned: set[str] = set()
         self._closed = threading.Event()
         self._renewer: threading.Thread | None = None
 
-    def __contains__(self, attempt: object) -> bool:
-        return attempt in self._slots
+    def __contains__(self, name: object) -> bool:
+        return name in self._renewals
 
-    def hold(self, attempt: str, slot: str) -> None:
-        self._slots[attempt] = slot
+    def hold_attempt(self, attempt: str, slot: str) -> None:
+        self.hold(attempt, about(slot, self._renew, attempt))
+
+    def hold(self, name: str, renewal: Operation[Any]) -> None:
+        self._renewals[name] = renewal
         if self._renewer is None and self._journal.shared:
             self._renewer = threading.Thread(target=self._keep, name="toolrig-leases", daemon=True)
             self._renewer.start()
 
-    def drop(self, attempt: str) -> None:
-        self._slots.pop(attempt, None)
+    def drop(self, name: str) -> None:
+        self._renewals.pop(name, None)
 
     def close(self) -> None:
         self._closed.set()
 
     def renewals(self) -> list[Operation[object]]:
-        return [
-            Operation(partial(self._renew, slot, attempt), slot)
-            for attempt, slot in self._slots.copy().items()
-        ]
+        return list(self._renewals.copy().values())
 
-    def _renew(self, slot: str, attempt: str, page: Page) -> None:
+    def _renew(self, page: Page, slot: str, attempt: str) -> None:
         if attempt in self.abandoned:  # or this sign of life would let a duplicate run beside it
             deliver(page, slot, attempt, "lost")
         renew(page, slot, attempt, self._seconds)

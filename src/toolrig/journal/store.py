@@ -1,55 +1,72 @@
 """The journal's SQL. Every method blocks, and is one transaction."""
 
 import secrets
+import sqlite3
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from urllib.parse import unquote
 
 import sqlalchemy as sa
 
+from toolrig.common.environment import THROWAWAY
 from toolrig.contract.clock import Clock
 from toolrig.journal import migrations, tables
 from toolrig.journal.databases import Database, database_at
-from toolrig.journal.entries import CommitInDoubt, Entry, JournalError, Operation, Page, T, scope_of
-from toolrig.journal.tables import entries
+from toolrig.journal.entries import (
+    CommitInDoubt,
+    Entry,
+    JournalError,
+    Operation,
+    Page,
+    T,
+    Turn,
+    salted,
+    scope_of,
+)
+from toolrig.journal.location import journal_url, shown
+from toolrig.journal.tables import entries, turns
 
 _WHOLE_JOURNAL = [-0x746F6F6C726967]  # a lock number that no scope has
 
 _LOAD = sa.union_all(
     entries.select().where(entries.c.slot.in_(sa.bindparam("slots"))),
-    entries.select().where(entries.c.fingerprint.in_(sa.bindparam("fingerprints")), tables.untold),
+    entries.select().where(entries.c.fingerprint.in_(sa.bindparam("inputs")), tables.untold),
+    entries.select().where(entries.c.as_sent.in_(sa.bindparam("inputs")), tables.untold),
+    entries.select().where(entries.c.latest.in_(sa.bindparam("callers"))),
 )
-_EXPIRED = (
-    sa.select(entries.c.slot)
-    .where(entries.c.expires_at <= sa.bindparam("now"))
-    .order_by(entries.c.expires_at)
-    .limit(sa.bindparam("limit"))
-    .with_for_update(skip_locked=True)
-)
-_EXPIRE = entries.delete().where(entries.c.slot.in_(_EXPIRED))
+_LOAD_TURNS = turns.select().where(turns.c.record.in_(sa.bindparam("records")))
+
+
+def _expiry(table: sa.Table, key: sa.Column[str]) -> sa.Delete:
+    expired = (
+        sa.select(key)
+        .where(table.c.expires_at <= sa.bindparam("now"))
+        .order_by(table.c.expires_at)
+        .limit(sa.bindparam("limit"))
+        .with_for_update(skip_locked=True)
+    )
+    return table.delete().where(key.in_(expired))
+
+
+_EXPIRIES = _expiry(entries, entries.c.slot), _expiry(turns, turns.c.record)
 
 
 class Store:
     """One connection, opened on first use and again after a failure. For one thread only."""
 
-    def __init__(self, url: str, clock: Clock, *, throwaway: bool = False) -> None:
-        try:
-            self._url = sa.make_url(url)
-        except (sa.exc.ArgumentError, ValueError):
-            raise JournalError(
-                "The journal's URL cannot be read. Give sqlite:///PATH or postgresql://HOST/NAME."
-            ) from None
-        if sa.__version__.startswith("2.0.") and self._url.database:  # 2.1 unquotes it itself
-            self._url = self._url.set(database=unquote(self._url.database))
+    def __init__(self, url: str | None, clock: Clock) -> None:
+        url = journal_url(url)
         #: The URL as it may be shown.
-        self.place = self._url.set(query={}).render_as_string(hide_password=True)
+        self.place = shown(url)
         self._clock = clock
-        self._throwaway = throwaway
+        self._throwaway = url == THROWAWAY
         with self._explained():
-            self._database: Database = database_at(self._url, entries)
-        self._header = sa.select(self._database.now, tables.version.c.version_num)
+            self._database: Database = database_at(url)
+        salt = sa.select(tables.salt.c.salt).scalar_subquery()
+        self._header = sa.select(self._database.now, tables.version.c.version_num, salt)
+        self._put_entries, self._put_turns = map(self._database.upsert, (entries, turns))
         self._connection: sa.Connection | None = None
+        self._salt = b""
 
     def exists(self) -> bool:
         """Whether there is a journal here yet. Unlike the other methods, it does not make one."""
@@ -60,21 +77,20 @@ class Store:
 
     def apply(self, steps: Sequence[Operation[T]]) -> list[T]:
         """Load what the steps need, apply their rules in order, and store what they changed."""
-        wanted = {
-            "slots": list({step.slot for step in steps}),
-            "fingerprints": list({step.fingerprint for step in steps if step.fingerprint}),
-        }
-        scopes = {scope_of(step.slot) for step in steps}
+        scopes = {scope_of(name) for step in steps for name in (*step.slots, *step.records)}
         may_be_stale, stored, in_doubt = self._connection is not None, False, False
         while True:
             try:
                 with self._transaction(scopes) as (connection, now):
-                    page = Page(now, map(Entry._make, connection.execute(_LOAD, wanted).all()))
+                    page = self._load(connection, now, steps)
                     results = [step.rule(page) for step in steps]
-                    if changed := [entry._asdict() for entry in page.changed.values()]:
-                        connection.execute(self._database.upsert, changed)
-                        stored = True
-                return results
+                    stored |= self._store(connection, page)
+                # Asked after the commit, so that no step is told of one that went nowhere.
+                in_doubt |= stored
+                with self._explained():
+                    if not self._database.is_detached(connection):
+                        return results
+                self.close()
             except JournalError as error:
                 broken = getattr(error.__cause__, "connection_invalidated", False)
                 in_doubt |= stored and broken
@@ -109,9 +125,10 @@ class Store:
             return now, [Entry._make(row) for row in connection.execute(query)]
 
     def expire(self, limit: int) -> int:
-        """Delete up to `limit` expired entries, and say how many there were."""
+        """Delete up to `limit` expired rows of each table, and say how many there were."""
         with self._transaction(()) as (connection, now):
-            return connection.execute(_EXPIRE, {"now": now, "limit": limit}).rowcount
+            wanted = {"now": now, "limit": limit}
+            return max(connection.execute(each, wanted).rowcount for each in _EXPIRIES)
 
     def secret(self, app: str) -> bytes:
         """Random bytes that every process of this app shares."""
@@ -128,6 +145,24 @@ class Store:
         if connection is not None:
             connection.close()
 
+    def _load(self, connection: sa.Connection, now: float, steps: Sequence[Operation[T]]) -> Page:
+        salt = partial(salted, self._salt)
+        wanted = {
+            "slots": list({slot for step in steps for slot in step.slots}),
+            "inputs": [*map(salt, {each for step in steps for each in step.inputs})],
+            "callers": [*map(salt, {each for step in steps for each in step.callers})],
+        }
+        records = list({record for step in steps for record in step.records})
+        rows = connection.execute(_LOAD, wanted).all() if wanted["slots"] else []
+        held = connection.execute(_LOAD_TURNS, {"records": records}).all() if records else []
+        return Page(now, map(Entry._make, rows), map(Turn._make, held), self._salt)
+
+    def _store(self, connection: sa.Connection, page: Page) -> bool:
+        for put, rows in (self._put_entries, page.changed), (self._put_turns, page.changed_turns):
+            if rows:
+                connection.execute(put, [row._asdict() for row in rows.values()])
+        return bool(page.changed or page.changed_turns)
+
     @contextmanager
     def _transaction(self, scopes: Collection[int] | None) -> Iterator[tuple[sa.Connection, float]]:
         """A connection and the time. With scopes of None it only reads, and locks nothing."""
@@ -137,7 +172,7 @@ class Store:
                 with connection.begin():
                     if scopes is not None:
                         self._database.lock(connection, scopes)
-                    now, format = connection.execute(self._header).one()
+                    now, format, self._salt = connection.execute(self._header).one()
                     migrations.refuse_newer(format)  # another replica may have been upgraded
                     yield connection, now + self._clock.offset
             except (sa.exc.SQLAlchemyError, OSError, JournalError):
@@ -162,7 +197,7 @@ class Store:
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except (sa.exc.SQLAlchemyError, OSError, JournalError) as error:
+        except (sa.exc.SQLAlchemyError, sqlite3.Error, OSError, JournalError) as error:
             # SQLAlchemy's own text quotes the statement's values.
             reason = str(getattr(error, "orig", error)).partition("\n")[0].rstrip(".")
             raise JournalError(f"The journal at {self.place} cannot be used: {reason}.") from error

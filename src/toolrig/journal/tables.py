@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 #: The journal's format: the number of the latest migration.
-FORMAT = 1
+FORMAT = 2
 
 
 class EscapedText(sa.TypeDecorator[str]):
@@ -27,10 +27,15 @@ entries = sa.Table(
     metadata,
     sa.Column("slot", sa.Text, primary_key=True),
     sa.Column("fingerprint", sa.Text, nullable=False),
+    sa.Column("as_sent", sa.Text),
     sa.Column("app", sa.Text, nullable=False),
     sa.Column("action", sa.Text, nullable=False),
     sa.Column("caller", EscapedText),
+    sa.Column("tenants", sa.Text, nullable=False),
     sa.Column("key", EscapedText, nullable=False),
+    sa.Column("project", EscapedText),
+    sa.Column("origin", sa.Text),
+    sa.Column("latest", sa.Text),
     sa.Column("id", sa.Text, nullable=False),
     sa.Column("call", sa.Text, nullable=False),
     sa.Column("attempt", sa.Text, nullable=False),
@@ -39,17 +44,40 @@ entries = sa.Table(
     sa.Column("claimed_at", sa.Double, nullable=False),
     sa.Column("heard_at", sa.Double, nullable=False),
     sa.Column("alive_until", sa.Double, nullable=False),
+    sa.Column("told_at", sa.Double),
     sa.Column("expires_at", sa.Double),
     sa.Column("outcome", sa.LargeBinary),
     sa.Column("failed", sa.Boolean, nullable=False),
+    sa.Column("shape", sa.Text),
 )
 
 # A literal, since a planner cannot match a bound value to a partial index.
 untold = entries.c.delivery != sa.literal_column("'sent'")
-sa.Index(
-    "toolrig_journal_untold", entries.c.fingerprint, sqlite_where=untold, postgresql_where=untold
-)
+for _name, _column, _where in [
+    ("untold", entries.c.fingerprint, untold),
+    ("as_sent", entries.c.as_sent, untold & entries.c.as_sent.is_not(None)),
+    ("latest", entries.c.latest, entries.c.latest.is_not(None)),
+]:
+    sa.Index(f"toolrig_journal_{_name}", _column, sqlite_where=_where, postgresql_where=_where)
 sa.Index("toolrig_journal_expiry", entries.c.expires_at)
+
+# The columns are in the order of Turn's fields.
+turns = sa.Table(
+    "toolrig_journal_turns",
+    metadata,
+    sa.Column("record", sa.Text, primary_key=True),
+    sa.Column("holder", sa.Text, nullable=False),
+    sa.Column("write", sa.Text, nullable=False),
+    sa.Column("alive_until", sa.Double, nullable=False),
+    sa.Column("lands_until", sa.Double, nullable=False),
+    sa.Column("expires_at", sa.Double, nullable=False),
+)
+sa.Index("toolrig_journal_turn_expiry", turns.c.expires_at)
+
+# One row.
+salt = sa.Table(
+    "toolrig_journal_salt", metadata, sa.Column("salt", sa.LargeBinary, primary_key=True)
+)
 
 secrets = sa.Table(
     "toolrig_journal_secrets",

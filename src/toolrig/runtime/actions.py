@@ -23,6 +23,7 @@ from toolrig.contract.context import Context, Services
 from toolrig.contract.definitions import KEY_ARGUMENT, DefinitionError
 from toolrig.contract.errors import ActionError
 from toolrig.contract.schemas import Schema
+from toolrig.journal.entries import digest
 from toolrig.runtime.gates import Approval, Precondition, RateLimit
 from toolrig.runtime.signatures import (
     BoundFunction,
@@ -54,6 +55,10 @@ class WriteOptions(Options, total=False):
     destructive: bool
     #: Seconds after an attempt in which its request may still land.
     settle_after: float
+    #: False keeps a secret result out of the journal. A retry is told only that it happened.
+    keep_result: bool
+    #: Whether it has its records to itself. Unless given, it does if it has preconditions.
+    takes_turns: bool
 
 
 def check_options(contract: Contract, reconcile: Function | None, options: WriteOptions) -> None:
@@ -118,6 +123,8 @@ class Action:
         self.destructive = options.get("destructive", True)
         self.settle_after = options.get("settle_after", 30.0)
         self.journaled = self.writes and not self.idempotent
+        self.keep_result = options.get("keep_result", True)
+        self.takes_turns = self.writes and options.get("takes_turns", bool(options.get("requires")))
         if self.writes and KEY_ARGUMENT in fields:
             raise DefinitionError(
                 f"toolrig adds {KEY_ARGUMENT} to {self.name} itself. Take it out of the input, "
@@ -142,6 +149,12 @@ class Action:
         self.approve_when = step(self.approval.when if self.approval else None)
         self.approval_summary = step(self.approval.summary if self.approval else None)
         self.has_gates = bool(self.resolvers or self.preconditions or self.approval)
+        self.has_gates |= self.takes_turns
+
+    @cached_property
+    def result_shape(self) -> str:
+        """Stored with a result, to show whether a later release has changed its schema."""
+        return digest(self.contract.result.schema)[:12]
 
     @cached_property
     def input_schema(self) -> Schema:

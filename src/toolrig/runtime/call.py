@@ -1,7 +1,9 @@
 """One call on its way through the pipeline: what is known so far, and running user code with it."""
 
 import asyncio
+import hashlib
 import inspect
+import json
 import os
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -14,7 +16,7 @@ from toolrig.contract.context import Context, Services
 from toolrig.contract.definitions import KEY_ARGUMENT
 from toolrig.contract.errors import InvalidInput, Issue
 from toolrig.contract.inputs import invalid
-from toolrig.journal.entries import Applicant
+from toolrig.journal.claims import Applicant
 from toolrig.runtime.actions import Action
 from toolrig.runtime.definition import AppDefinition
 from toolrig.runtime.gates import Counter, MemoryCounter, RedisCounter
@@ -71,6 +73,8 @@ class RunningCall:
         self.input: Any = None
         self.records: dict[str, Any] = {}
         self.key = ""
+        #: Whether a write's handler has started, and not come to a known end.
+        self.in_doubt = False
 
     def deadline(self) -> TimeLimit:
         """Raises TimeoutError when this call's time is up."""
@@ -107,6 +111,17 @@ class RunningCall:
     @property
     def fingerprint(self) -> str:
         return self.action.contract.input.fingerprint(self.input, self.request.arguments)
+
+    @property
+    def fingerprint_as_sent(self) -> str:
+        """Of the arguments alone, so that no new release changes it. Empty unless they are JSON."""
+        if not isinstance(arguments := self.request.arguments, dict):
+            return ""
+        fields = {name: value for name, value in arguments.items() if name != KEY_ARGUMENT}
+        try:
+            return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()
+        except (TypeError, ValueError, RecursionError):
+            return ""
 
     @property
     def record_ids(self) -> dict[str, str]:

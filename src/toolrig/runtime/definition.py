@@ -1,6 +1,7 @@
 """An App before it starts: its actions, its settings, and the lifespan of its services."""
 
 import inspect
+import sys
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import (
     AbstractAsyncContextManager,
@@ -9,6 +10,7 @@ from contextlib import (
     asynccontextmanager,
     contextmanager,
 )
+from pathlib import Path
 from typing import Any, TypeVar
 
 from toolrig.common.text import did_you_mean
@@ -39,6 +41,13 @@ async def enter_services(lifespan: Lifespan[Any] | None, stack: AsyncExitStack) 
     raise DefinitionError("The services function must `yield` its object, not return it.")
 
 
+def _calling_file() -> str:
+    frame = sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__") in (__name__, "typing"):
+        frame = frame.f_back
+    return str(Path(frame.f_code.co_filename).absolute())
+
+
 class AppDefinition(Actions[Services]):
     """All of an App that a running call needs. `App` adds the ways to start it."""
 
@@ -67,6 +76,13 @@ class AppDefinition(Actions[Services]):
         self.name, self.version, self.instructions = name, version, instructions
         self.auth, self.services = auth, services
         self.deadline, self.limits, self.rate_limits = deadline, limits or Limits(), rate_limits
+        #: What tells it from another app of the same name.
+        self.project = _calling_file()
+
+    @property
+    def uses_journal(self) -> bool:
+        actions = self.actions.values()
+        return any(each.journaled or each.takes_turns or each.approval for each in actions)
 
     def exposing(self, names: Iterable[str] | None = None) -> frozenset[str] | None:
         """Check the actions that a surface is about to serve: these, or all."""

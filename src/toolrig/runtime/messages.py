@@ -59,13 +59,15 @@ class Outcome:
     #: None if the call ended before it reached an action that the caller may see.
     action: Action | None = None
     replayed: bool = False
+    #: What a person could approve to get past the error, where one is there to be asked.
+    question: ApprovalRequired | None = None
     on_sent: Callable[[], object] | None = None
     on_lost: Callable[[], object] | None = None
 
     @property
     def json_for_model(self) -> bytes:
         """Without an approval's state: whoever holds that can approve the call."""
-        if not isinstance(self.error, ApprovalRequired):
+        if not (self.question or isinstance(self.error, ApprovalRequired)):
             return self.json
         return to_json(from_json(self.json), exclude={"state"})
 

@@ -6,7 +6,15 @@ from typing import Any
 from toolrig.contract.callers import ANONYMOUS, Caller
 from toolrig.contract.clock import Clock
 from toolrig.contract.context import Services
-from toolrig.contract.errors import ActionError, Forbidden, NotFound, Unauthenticated, Unavailable
+from toolrig.contract.errors import (
+    ActionError,
+    Forbidden,
+    InvalidInput,
+    KeyConflict,
+    NotFound,
+    Unauthenticated,
+    Unavailable,
+)
 from toolrig.runtime import gating
 from toolrig.runtime.actions import Action
 from toolrig.runtime.authentication import Verifier
@@ -15,6 +23,7 @@ from toolrig.runtime.definition import AppDefinition
 from toolrig.runtime.messages import Credential, Outcome, Request, as_error, must_propagate, refusal
 from toolrig.runtime.telemetry import CallTelemetry
 from toolrig.runtime.writes.reconciling import Finding, reconcile_all
+from toolrig.runtime.writes.turns import RecordTurn
 from toolrig.runtime.writes.writer import Writer
 
 _LONGEST_NAME_ECHOED = 128
@@ -89,28 +98,67 @@ async def _perform(call: RunningCall, writes: Writer) -> Outcome:
     action = call.action
     if action.rate_limit:
         await gating.limit_rate(call)
-    call.decode()
-    # A replay comes before the gates, whose answers may have changed since.
-    if action.journaled and (earlier := await writes.recall(call)):
-        return earlier
-    if action.has_gates:
-        try:
-            await call.cutoff(_pass_gates(call))
-        except ActionError:
-            # What a gate objects to may be the work of this very key, sent twice at once.
-            if action.journaled and (earlier := await writes.recall(call)):
-                return earlier
-            raise
     if action.writes:
-        return await writes.run(call)
+        return await _write(call, writes)
+    call.decode()
+    if action.has_gates:
+        await call.cutoff(_pass_gates(call))
     result = await call.cutoff(call.run(action.handler))
     return Outcome(action.contract.result.encode(result))
 
 
-async def _pass_gates(call: RunningCall) -> None:
+async def _write(call: RunningCall, writes: Writer) -> Outcome:
+    action = call.action
+    if action.journaled:
+        _check_tenant(call)
+    try:
+        call.decode()
+    except InvalidInput:
+        # It may be the retry of a call that an earlier release accepted.
+        if call.key and call.fingerprint_as_sent:
+            await writes.enrol(call)
+            if (earlier := await writes.recall(call)) and type(earlier.error) is not KeyConflict:
+                return earlier
+        raise
+    if action.journaled or action.takes_turns:
+        await writes.enrol(call)
+    if not action.has_gates:
+        return await writes.run(call)  # its claim looks for earlier writes
+    # A replay comes before the gates, whose answers may have changed since.
+    if action.journaled and (earlier := await writes.recall(call)):
+        return earlier
+    turn = RecordTurn(call) if action.takes_turns else None
+    try:
+        await call.cutoff(_pass_gates(call, turn))
+        return await writes.run(call, turn)
+    except ActionError:
+        # What a gate objects to may be the work of this very key, sent twice at once.
+        if action.journaled and (earlier := await writes.recall(call)):
+            return earlier
+        raise
+    finally:
+        if turn:
+            turn.leave()
+
+
+async def _pass_gates(call: RunningCall, turn: RecordTurn | None = None) -> None:
+    began = call.running.clock.now()
     await gating.resolve(call)
+    while turn and await turn.take(resolved_since=began):
+        began = call.running.clock.now()
+        await gating.resolve(call)
     await gating.check_preconditions(call)
     await gating.obtain_approval(call)
+
+
+def _check_tenant(call: RunningCall) -> None:
+    """To go on would be to let every tenant share its keys."""
+    tenant = call.request.state.get("tenant")
+    if tenant and not call.context.caller.tenant:
+        raise TypeError(
+            f"request.state.tenant is a {type(tenant).__name__} with no `id`, so toolrig cannot "
+            "tell whose write this is. Set request.state.tenant_id too, to text."
+        )
 
 
 async def authenticate(running: RunningApp[Any], credential: Credential) -> Caller:

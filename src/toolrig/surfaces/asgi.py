@@ -182,6 +182,10 @@ class Routes:
         try:
             if exchange.path == "/healthz":  # probes come by any name, and learn nothing
                 return await exchange.respond(200, b'{"status":"ok"}')
+            if exchange.path == "/readyz":
+                if await self._writes.ledger.is_ready():
+                    return await exchange.respond(200, b'{"status":"ok"}')
+                return await exchange.respond(503, b'{"status":"unavailable"}')
             self._guard.check(exchange)
             await self._endpoint(exchange)(exchange)
         except Refused as refused:
@@ -264,6 +268,7 @@ class AsgiApp:
     @asynccontextmanager
     async def lifespan(self, parent: object = None) -> AsyncIterator[None]:
         async with start(self.app) as running:
+            running.ledger.announce()
             self._routes = Routes(running, self._settings)
             try:
                 yield

@@ -12,7 +12,7 @@ from toolrig.common.json import NOT_JSON, JsonObject, load_json, object_at
 from toolrig.contract.context import Progress
 from toolrig.contract.definitions import KEY_ARGUMENT
 from toolrig.contract.errors import ActionError, ApprovalRequired, error_from_json, is_error_json
-from toolrig.wire.mcp import REPLAY_NOTE, REPLAYED, WRAPPED, from_block
+from toolrig.wire.mcp import PROGRAM_KEY, REPLAY_NOTE, REPLAYED, WRAPPED, from_block
 
 _MOST_ROUNDS = 10
 
@@ -48,6 +48,8 @@ def _exchange(
     if invocation.sent_key is not None and isinstance(arguments, dict):
         arguments = {**arguments, KEY_ARGUMENT: invocation.key}
     params = {"name": invocation.name, "arguments": arguments, **answers}
+    if invocation.sent_key is not None and not invocation.model_key:
+        params["_meta"] = {PROGRAM_KEY: True}
     request = session.frame(
         "tools/call",
         params,

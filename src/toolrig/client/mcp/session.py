@@ -112,7 +112,8 @@ class Session:
         if not method.startswith("notifications/"):
             message["id"] = next(self._ids)
         if progress:
-            params = {**(params or {}), "_meta": {"progressToken": message["id"]}}
+            meta = {**object_at(params or {}, "_meta"), "progressToken": message["id"]}
+            params = {**(params or {}), "_meta": meta}
         headers: dict[str, str | None] = {}
         if revision == mcp.MODERN:
             params = {**(params or {})}

@@ -1,5 +1,6 @@
 """Bring a journal to the current format. Alembic is imported only when there is work for it."""
 
+import secrets
 import threading
 from collections.abc import Callable
 from functools import cache
@@ -49,6 +50,7 @@ def create(connection: sa.Connection) -> None:
     for statement in _creation(connection.dialect):
         connection.exec_driver_sql(statement)
     connection.execute(tables.version.insert(), {"version_num": str(tables.FORMAT)})
+    connection.execute(tables.salt.insert(), {"salt": secrets.token_bytes(32)})
 
 
 @cache

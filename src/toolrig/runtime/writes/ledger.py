@@ -1,28 +1,32 @@
 """An app's use of the journal: what fails a call, and what is tried until it is recorded."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+import logging
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
+from toolrig.common.environment import JOURNAL_VARIABLE, THROWAWAY
 from toolrig.contract.clock import Clock
+from toolrig.contract.definitions import DefinitionError
 from toolrig.contract.errors import Unavailable
+from toolrig.journal.claims import Applicant, Obstacle
 from toolrig.journal.entries import (
-    Applicant,
     CommitInDoubt,
     Delivery,
     Entry,
     JournalError,
-    Obstacle,
     Operation,
-    Page,
     StoredOutcome,
+    about,
     conclude,
     deliver,
     release,
 )
-from toolrig.journal.journal import Journal, Leases
+from toolrig.journal.journal import Journal, Leases, logger
+from toolrig.journal.location import journal_url, named_journal, shown
+from toolrig.journal.turns import Taker
 from toolrig.runtime.definition import AppDefinition
 from toolrig.runtime.messages import Outcome, log
 
@@ -32,25 +36,79 @@ T = TypeVar("T")
 _LAST_CHANCE = 2
 #: The most seconds that opening the journal adds to a call's deadline.
 _OPENING = 5
+#: Seconds in which a journal that is ready answers.
+_READY_WITHIN = 3
+_NOTHING = Operation(lambda page: None)
+
+
+def journal_for(app: AppDefinition[Any], given: str | None = None) -> str | None:
+    """The journal that is named for an app, if one is. Raises DefinitionError."""
+    try:
+        return named_journal(given)
+    except JournalError as error:
+        if app.uses_journal:
+            raise DefinitionError(str(error)) from None
+        return given
+
+
+def pauses() -> Iterator[float]:
+    """Between one look at the journal and the next."""
+    pause = 0.001
+    while True:
+        yield pause
+        pause = min(2 * pause, 0.1)
 
 
 class Ledger:
     def __init__(self, app: AppDefinition[Any], clock: Clock, url: str | None) -> None:
         self._app = app
-        self.journal = Journal(url, clock)
+        self._url = journal_for(app, url)
+        #: Apps that have never heard of each other share the default journal, and maybe a name.
+        self.project = "" if self._url else app.project
+        self.journal = Journal(self._url, clock)
         self.leases = Leases(self.journal, app.lease)
         self._opening: asyncio.Future[None] | None = None
         self._secret: bytes | None = None
         self._ended: dict[str, asyncio.Future[None]] = {}
         self._owed: set[asyncio.Task[None]] = set()
 
+    def announce(self) -> None:
+        """For a server as it starts: name the journal, and open it without holding anything up."""
+        if not self._app.uses_journal:
+            return
+        if self._url == THROWAWAY:
+            logger.info("The journal is in memory, so a restart forgets every key.")
+        elif self._url:
+            logger.info("The journal is %s", shown(self._url))
+        else:  # seen even where logging is not set up
+            level = logging.INFO if logger.hasHandlers() else logging.WARNING
+            logger.log(level, "The journal is %s (%s is not set)", journal_url(), JOURNAL_VARIABLE)
+        self._open()
+
+    async def is_ready(self) -> bool:
+        """Whether a write could be recorded now."""
+        try:
+            if self._app.uses_journal:
+                await asyncio.wait_for(self.journal.apply(_NOTHING), _READY_WITHIN)
+        except (JournalError, TimeoutError) as error:
+            logger.warning("Not ready. %s", str(error) or "The journal is slow to answer.")
+            return False
+        return True
+
     async def wait_until_open(self) -> None:
         """Only the first try is waited for. If it fails, each later step tries again."""
+        if not (opening := self._open()).done():
+            await asyncio.wait([opening], timeout=_OPENING)
+
+    def _open(self) -> asyncio.Future[None]:
+        def tried(opening: asyncio.Future[None]) -> None:
+            if error := opening.exception():
+                logger.error("%s No write will run until it can.", error)
+
         if self._opening is None:
-            self._opening = self.journal.apply(Operation(lambda page: None, slot="0"))
-            self._opening.add_done_callback(lambda tried: tried.exception())  # a later step logs it
-        if not self._opening.done():
-            await asyncio.wait([self._opening], timeout=_OPENING)
+            self._opening = self.journal.apply(_NOTHING)
+            self._opening.add_done_callback(tried)
+        return self._opening
 
     async def secret(self) -> bytes:
         """What signs approval state, in every process of the app."""
@@ -58,42 +116,53 @@ class Ledger:
             self._secret = await _needed(self.journal.use(lambda it: it.secret(self._app.name)))
         return self._secret
 
+    def needed(self, step: Operation[T]) -> Awaitable[T]:
+        """A step without which the call cannot go on. Raises Unavailable."""
+        return _needed(self.journal.apply(step))
+
     async def look(self, applicant: Applicant) -> Obstacle | None:
-        return await self._apply_for(applicant, applicant.look)
+        return await self.needed(applicant.intent.operation(applicant.look))
 
     async def claim(self, applicant: Applicant, attempt: str, call: str) -> Entry | Obstacle:
         """Take the key, and hold its lease until `end`."""
+        intent = applicant.intent
         claim = partial(applicant.claim, attempt=attempt, call=call, lease=self._app.lease)
         try:
-            entry = await self._apply_for(applicant, claim)
+            entry = await self.needed(intent.operation(claim))
         except Unavailable as error:
             if isinstance(error.__cause__, CommitInDoubt):
-                self._insist(self.release(applicant.intent.slot, attempt))
+                for slot in intent.slot, intent.old_slot:
+                    self.insist(about(slot, release, attempt, self._app.keep_writes))
             raise
         if isinstance(entry, Entry):
-            self.leases.hold(attempt, entry.slot)
+            self.leases.hold_attempt(attempt, entry.slot)
             self._ended[attempt] = asyncio.get_running_loop().create_future()
         return entry
 
-    def release(self, slot: str, attempt: str) -> Operation[None]:
-        keep = self._app.keep_writes
-        return Operation(lambda page: release(page, slot, attempt, keep), slot)
-
     async def refuse(self, applicant: Applicant, answer: StoredOutcome) -> None:
         rule = partial(applicant.refuse, answer=answer, keep=self._app.keep_writes)
-        await self._apply_for(applicant, rule)
+        await self.needed(applicant.intent.operation(rule))
 
     async def conclude(self, seen: Entry, answer: StoredOutcome | None) -> None:
         keep = self._app.keep_writes
-        step = Operation(lambda page: conclude(page, seen, answer, keep), seen.slot)
-        await _needed(self.journal.apply(step))
+        await self.needed(Operation(lambda page: conclude(page, seen, answer, keep), [seen.slot]))
+
+    def hold_turn(self, taker: Taker) -> None:
+        self.leases.hold(taker.name, taker.operation(taker.renew))
+        self._ended[taker.name] = asyncio.get_running_loop().create_future()
+
+    def end_turn(self, step: Operation[None], holder: str) -> None:
+        self.leases.drop(holder)
+        self.insist(step)
+        if ended := self._ended.pop(holder, None):
+            ended.set_result(None)
 
     async def end(self, step: Operation[T], attempt: str) -> T | None:
         """Record how an attempt ended. If that fails, it goes on trying behind the caller."""
         ended = self._ended[attempt]
         ended.add_done_callback(lambda _: self._ended.pop(attempt))
         try:
-            return await self._insist(step, then=lambda: ended.set_result(None))
+            return await self.insist(step, then=lambda: ended.set_result(None))
         except JournalError as error:
             log.error("A write's end is not recorded yet. %s", error)
             return None
@@ -107,18 +176,18 @@ class Ledger:
         return outcome
 
     def report(self, slot: str, attempt: str, delivery: Delivery) -> None:
-        step = Operation(lambda page: deliver(page, slot, attempt, delivery), slot)
+        step = about(slot, deliver, attempt, delivery)
         if delivery == "lost":
             self.leases.abandoned.add(attempt)
-            self._insist(step, then=lambda: self.leases.abandoned.discard(attempt))
+            self.insist(step, then=lambda: self.leases.abandoned.discard(attempt))
         elif (ended := self._ended.get(attempt)) and not ended.done():
-            ended.add_done_callback(lambda _: self._insist(step))
+            ended.add_done_callback(lambda _: self.insist(step))
         else:
-            self._insist(step)
+            self.insist(step)
 
-    async def await_news(self, entry: Entry, pause: float) -> None:
-        """Pause, or less if the entry's attempt runs here and ends."""
-        if ended := self._ended.get(entry.attempt):
+    async def await_end(self, holder: str, pause: float) -> None:
+        """Pause, or less if that attempt or turn runs here and ends."""
+        if ended := self._ended.get(holder):
             await asyncio.wait([ended], timeout=pause)
         else:
             await asyncio.sleep(pause)
@@ -132,11 +201,7 @@ class Ledger:
         for task in self._owed:
             task.cancel()
 
-    def _apply_for(self, applicant: Applicant, rule: Callable[[Page], T]) -> Awaitable[T]:
-        intent = applicant.intent
-        return _needed(self.journal.apply(Operation(rule, intent.slot, intent.fingerprint)))
-
-    def _insist(
+    def insist(
         self, step: Operation[T], then: Callable[[], object] = lambda: None
     ) -> asyncio.Future[T]:
         """The first try at a step. Others follow until it is recorded, and `then` is called."""
@@ -169,5 +234,5 @@ async def _needed(work: Awaitable[T]) -> T:
     except JournalError as error:
         log.error("%s", error)
         raise Unavailable(
-            "The server cannot record writes now, so nothing was done. Retry with the same key."
+            "Writes cannot be recorded now, so this call did nothing. Retry with the same key."
         ) from error

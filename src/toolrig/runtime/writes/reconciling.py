@@ -16,12 +16,14 @@ from toolrig.contract.errors import DidNotHappen, InvalidInput, PreconditionFail
 from toolrig.contract.inputs import STARS, InputCodec, explain
 from toolrig.contract.limits import DEEPEST, Limits
 from toolrig.contract.results import BadResult
+from toolrig.contract.tenants import tenants_on
 from toolrig.journal.entries import Entry, Operation, Page, StoredOutcome, conclude
 from toolrig.runtime.actions import Action
 from toolrig.runtime.call import Resources, RunningCall
 from toolrig.runtime.definition import AppDefinition
 from toolrig.runtime.messages import Request, log, must_propagate, refusal, sole
-from toolrig.runtime.signatures import BoundFunction, read_signature
+from toolrig.runtime.signatures import BoundFunction, input_type, read_signature
+from toolrig.runtime.writes.answers import to_store
 
 # The call was within the limits. With its defaults filled in, it may not be.
 _NO_LIMITS = Limits(message_bytes=sys.maxsize, depth=DEEPEST)
@@ -33,6 +35,7 @@ def dump(call: RunningCall) -> str:
         "roles": sorted(caller.roles),
         "scopes": sorted(caller.scopes),
         "claims": _claims(caller, call.request.credential),
+        "request_state": tenants_on(call.request.state),
         "input": fields,
         "as_sent": _as_sent(fields, call.request.arguments),
         "resolved": call.record_ids,
@@ -50,11 +53,18 @@ async def revive(
     stored = json.loads(entry.call)
     # A caller who retries brings the claims that could not be stored.
     claims = {**(retry.context.caller.claims if retry else {}), **stored["claims"]}
-    caller = Caller(entry.caller or "", stored["roles"], stored["scopes"], claims)
-    request = Request(action.name, stored["input"], state=retry.request.state if retry else {})
-    call = RunningCall(running, action, request, caller)
+    state = {**stored.get("request_state", {}), **(retry.request.state if retry else {})}
+    tenant = next(iter(json.loads(entry.tenants)), None if entry.project is None else "")
+    caller = Caller(entry.caller or "", stored["roles"], stored["scopes"], claims, tenant)
+    request = Request(action.name, stored["input"], state=state)
+    call = RunningCall(running, action, request, caller.within(state))
     call.key, call.context.idempotency_key = entry.key, entry.id
-    call.input = _decoded(action.contract.input, stored)
+    try:
+        call.input = _decoded(action.contract.input, stored)
+    except InvalidInput:
+        if step.call:
+            raise
+        call.input = _decoded_for(step, action, stored)
     # A parameter of plain text takes the id itself: the write may have removed the record.
     as_ids = {p.name for p in read_signature(step.function)[0] if p.annotation in (str, str | None)}
     wants_records = bool(step.call) and isinstance(call.input, dict)
@@ -95,6 +105,15 @@ def _decoded(codec: InputCodec, stored: dict[str, Any]) -> object:
         if codec.masked(decoded) == stored["input"]:
             return decoded
     return codec.decode(stored["input"] | stored["as_sent"], _NO_LIMITS)
+
+
+def _decoded_for(step: BoundFunction, action: Action, stored: dict[str, Any]) -> object:
+    """Only the fields that `step` takes. A later release may need others, or refuse them."""
+    taken = [p for p in read_signature(action.handler.function)[0] if p.name in step.fields]
+    codec = InputCodec(input_type(action.name, taken), "")
+    names = codec.schema["properties"]
+    parts = ("input", "as_sent")
+    return _decoded(codec, {p: {n: v for n, v in stored[p].items() if n in names} for p in parts})
 
 
 def _claims(caller: Caller, credential: object) -> dict[str, Any]:
@@ -148,6 +167,7 @@ async def reconcile_all(running: Resources[Any]) -> list[Finding]:
             in_turn(entry)
             for entry in reversed(unsettled)
             if entry.state_at(now, ledger.leases) == "unknown"
+            and not entry.is_foreign(ledger.project)
         )
     )
 
@@ -167,7 +187,7 @@ async def reconcile(
     async def ask(step: BoundFunction) -> StoredOutcome | None:
         call = await revive(running, action, step, entry, retry)
         try:
-            return StoredOutcome(action.contract.result.encode(await call.run(step)))
+            return to_store(action, action.contract.result.encode(await call.run(step)))
         except Exception as raised:
             if not isinstance(sole(raised), DidNotHappen):
                 raise
@@ -197,9 +217,10 @@ def as_result(app: AppDefinition[Any], entry: Entry, json: str) -> StoredOutcome
     """A result for this entry. It is checked, since callers will be sent it."""
     if entry.action not in app.actions:
         raise CannotSettle(f"{app.name} no longer has {entry.action}, so it can have no result.")
-    codec = app.actions[entry.action].contract.result
+    action = app.actions[entry.action]
+    codec = action.contract.result
     try:
-        return StoredOutcome(codec.encode(codec.decode(value := from_json(json))))
+        return to_store(action, codec.encode(codec.decode(value := from_json(json))))
     except ValidationError as failure:
         problem = explain(failure, value, codec.schema).message
     except (ValueError, TypeError, BadResult) as error:
@@ -232,4 +253,4 @@ def settlement(
         conclude(page, entry, answer, app.keep_writes)
         return None
 
-    return Operation(rule, seen.slot)
+    return Operation(rule, [seen.slot])

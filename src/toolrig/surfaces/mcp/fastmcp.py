@@ -149,11 +149,13 @@ class _ActionTool(Tool):
     async def run(self, arguments: dict[str, Any]) -> ToolResult:
         context = get_context()
         request = self._provider.request(self._action.name, arguments)
+        meta = context.request_context and context.request_context.meta
+        request.model_key = not dict(meta or {}).get(mcp.PROGRAM_KEY)
         reply = (context.input_responses or {}).get(tools.APPROVAL)
         if context.request_state and isinstance(reply, mcp_types.ElicitResult):
             request.approval, request.declined = context.request_state, reply.action != "accept"
         outcome = await self._call(request, context)
-        needed = outcome.error
+        needed = (request.model_key and outcome.question) or outcome.error
         if isinstance(needed, ApprovalRequired) and needed.state and _can_be_asked(context):
             question = tools.elicitation(needed)
             if context.session.protocol_version == mcp.MODERN:

@@ -142,7 +142,7 @@ class McpServer:
             request.progress = feed = ProgressFeed(token, peer.notify)
         try:
             outcome = await self.running.call(request)
-            needed = outcome.error
+            needed = (request.model_key and outcome.question) or outcome.error
             if isinstance(needed, ApprovalRequired) and needed.state:
                 if request.approval is not None:
                     raise RpcError(INVALID_PARAMS, _STALE_STATE)

@@ -90,7 +90,7 @@ class Local(ShellBackend):
         running = await self._running_app()
         request.exposed = self._exposed
         outcome = await running.call(request)
-        needed = outcome.error
+        needed = outcome.question or outcome.error
         if ask and isinstance(needed, ApprovalRequired) and needed.state:
             request.approval, request.declined = needed.state, not await ask(needed.summary)
             return await running.call(request)

@@ -15,7 +15,7 @@ from toolrig.contract.errors import (
     Unavailable,
 )
 from toolrig.runtime.messages import Outcome
-from toolrig.runtime.writes.writer import WITHOUT_KEYS
+from toolrig.runtime.writes.answers import WITHOUT_KEYS
 from toolrig.surfaces.toolkit.calls import Provider, ProviderCall
 from toolrig.wire.mcp import REPLAY_NOTE
 

@@ -182,14 +182,10 @@ def _misleads(scenario: Scenario, took_effect: bool) -> Verdict | None:
         message = "`reconcile` could not settle the write, though the upstream was well again."
         fix = "Return the result if the write took effect, and raise DidNotHappen if it did not."
         return broke("unsettled", warned(message, fix=fix))
-    if took_effect:
-        message = f"It answered `{last.error}`, but the write happened."
-        fix = "Let a failure after which the write may have landed escape, as an unknown outcome."
-    elif last.error_class == "retryable" and last.reply and last.reply.replayed:
-        message = f"`{last.error}` invites a retry, but each retry only replays it."
-        fix = "Raise DidNotHappen, which frees the key."
-    else:
+    if not took_effect or (last.reply and getattr(last.reply.error, "happened", None)):
         return None
+    message = f"It answered `{last.error}`, but the write happened."
+    fix = "Let a failure after which the write may have landed escape, as an unknown outcome."
     return broke("untrue_class", warned(message, evidence=[str(last)], fix=fix))
 
 

@@ -1,0 +1,64 @@
+"""Where the journal is. A mistake is found here, without loading a database's library."""
+
+import os
+import re
+from pathlib import Path, PureWindowsPath
+from urllib.parse import quote, unquote
+
+from toolrig.common.environment import JOURNAL_VARIABLE, THROWAWAY
+from toolrig.journal.entries import JournalError
+
+_SQLITE = re.compile(r"sqlite(?:\+\w+)?:///([^?]+)(\?.*)?")
+_POSTGRESQL = re.compile(r"(postgres(?:ql)?(?:\+\w+)?://)([^?]*@)?([^/?]*)([^?]*)(?:\?(.*))?")
+_HOST = re.compile(r"\[?(.*?)\]?(?::(\d+))?")
+
+
+def named_journal(given: str | None = None) -> str | None:
+    """The URL of the journal that is given, or else in TOOLRIG_JOURNAL. None if neither is."""
+    text = (given or os.environ.get(JOURNAL_VARIABLE, "")).strip()
+    if text in ("", THROWAWAY):
+        return text or None
+    if file := _SQLITE.fullmatch(text):
+        return THROWAWAY if file[1] == ":memory:" else _file_url(unquote(file[1]))
+    if _POSTGRESQL.fullmatch(text):
+        return text
+    if not re.search("[:=]", text.removeprefix(PureWindowsPath(text).drive)):
+        return _file_url(text)
+    # The text is not quoted, as it may hold a password.
+    hint = " After sqlite: come three slashes, then the path." if "sqlite:" in text else ""
+    raise JournalError(
+        f"The journal's URL cannot be read.{hint} Set {JOURNAL_VARIABLE} to a file's path, "
+        "sqlite:///PATH or postgresql://HOST/NAME."
+    )
+
+
+def journal_url(given: str | None = None) -> str:
+    """The journal that is named, or else a file in the user's state folder."""
+    if url := named_journal(given):
+        return url
+    from platformdirs import user_state_path
+
+    return _file_url(user_state_path("toolrig") / "journal.sqlite3")
+
+
+def shown(url: str) -> str:
+    """The URL without any password."""
+    if server := _POSTGRESQL.fullmatch(url):
+        scheme, login, hosts, database, _ = server.groups("")
+        return scheme + re.sub(":.*@", ":***@", login) + hosts + database
+    return url
+
+
+def with_hosts_in_query(url: str) -> str:
+    """libpq's `host:port,host:port`, in the form that SQLAlchemy reads."""
+    server = _POSTGRESQL.fullmatch(url)
+    if not server or "," not in server[3]:
+        return url
+    scheme, login, hosts, database, query = server.groups("")
+    pairs = [found.groups("") for found in map(_HOST.fullmatch, hosts.split(",")) if found]
+    names, ports = (",".join(each) for each in zip(*pairs, strict=True))
+    return f"{scheme}{login}{database or '/'}?host={names}&port={ports}&{query}"
+
+
+def _file_url(path: str | Path) -> str:
+    return f"sqlite:///{quote(Path(path).expanduser().absolute().as_posix(), safe='/:')}"
