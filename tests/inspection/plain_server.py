@@ -41,6 +41,7 @@ class Plain:
         self.tools = [tool(), tool("find_customer")] if tools is None else tools
         self.page_size = len(self.tools) if self.faults & {"one_page", "shuffles"} else 1
         self.called, self.paths, self.listings = [], [], 0
+        self.settled = None
 
     def has(self, fault):
         return fault in self.faults
@@ -65,13 +66,17 @@ class Plain:
             del reply["jsonrpc"]
         params = message.get("params", {})
         modern = META + "protocolVersion" in params.get("_meta", {}) and not self.has("legacy")
+        if self.settled:  # As the TypeScript SDK 2 on stdio, it no longer reads the revision.
+            modern = self.settled == MODERN
         try:
             if not isinstance(message["method"], str) and not self.has("serves_invalid_requests"):
                 raise Refusal(-32600, 400)
             if headers is not None:
                 self.check_headers(message, params, headers, modern)
-            if modern:
+            if modern and not self.settled:
                 self.check_meta(params["_meta"])
+            if self.has("settles") and message["method"] != "server/discover":
+                self.settled = MODERN if modern else LEGACY[0]
             result = self.result(message["method"], params, modern)
             result |= self.adding.get(str(message["method"]), {})
         except Refusal as refusal:
@@ -99,6 +104,9 @@ class Plain:
 
     def result(self, method, params, modern):
         capabilities = {} if self.has("no_capability") else {"tools": {}}
+        capabilities |= {
+            each: {} for each in ("resources", "prompts") if self.has(f"declares_{each}")
+        }
         if method == "server/discover" and modern:
             hints = {} if self.has("no_discovery_hints") else CACHE
             return {"supportedVersions": [MODERN], "capabilities": capabilities, **hints}
@@ -162,13 +170,21 @@ class Plain:
     def http(self, method, path, headers, body):
         """The status, the headers and the body."""
         self.paths.append(path)
+        own = f"http://{headers['host']}"
         if path.startswith("/.well-known") and not self.has("no_metadata"):
             issuers = [] if self.has("no_issuer") else ["https://issuer.invalid"]
-            return 200, {}, {"resource": "https://plain.invalid", "authorization_servers": issuers}
+            return (
+                200,
+                {},
+                {"resource": self.resource.format(own), "authorization_servers": issuers},
+            )
         if path != "/mcp":
             return 404, {}, None
-        if "origin" in headers and not self.has("ignores_origin"):
+        is_own = self.has("takes_origin_of_host") and headers.get("origin") == own
+        if "origin" in headers and not (is_own or self.has("ignores_origin")):
             return 403, {}, None
+        if self.has("checks_host") and not headers["host"].startswith("localhost"):
+            return 421, {}, None
         token = headers.get("x-api-key") or headers.get("authorization", "").removeprefix("Bearer ")
         if self.has("guarded") and not self.admits(token):
             challenge = {} if self.has("no_challenge") else {"www-authenticate": self.challenge}
@@ -180,7 +196,7 @@ class Plain:
         status, message = self.answer(body, headers)
         return status, {"mcp-session-id": "s1"} if b'"initialize"' in body else {}, message
 
-    challenge = "Bearer"
+    challenge, resource = "Bearer", "{}/mcp"
 
     async def __call__(self, scope, receive, send):
         if scope["type"] != "http":

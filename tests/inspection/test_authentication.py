@@ -8,6 +8,7 @@ from mcp.server.mcpserver import MCPServer
 from tests.inspection.conftest import faults, inspected, on_stdio
 from tests.inspection.plain_server import TOKEN, Plain, tool
 from tests.inspection.requirements import case
+from tests.inspection.test_promises import listening
 from toolrig import App, Caller, anyone, bearer, signed_in
 
 
@@ -26,6 +27,24 @@ async def test_a_defective_guard(rule, fault, status, evidence):
 
     assert faults(results) == {rule: status}
     assert evidence in " ".join(results[rule].evidence)
+
+
+@pytest.mark.parametrize(
+    ("resource", "status"),
+    [
+        ("{}/mcp/", "passed"),
+        ("{}", "passed"),
+        ("{}/mc", "failed"),
+        ("{}/mcp/v2", "failed"),
+        ("https://plain.invalid/mcp", "failed"),
+        ("http://[", "failed"),
+    ],
+)
+async def test_the_metadata_must_name_this_resource(resource, status):
+    server = Plain("guarded")
+    server.resource = resource
+    with listening(server.http) as url:
+        assert (await inspected(url, TOKEN, thorough=False))["auth:metadata"].status == status
 
 
 async def test_the_wrong_status_only_warns():

@@ -91,7 +91,7 @@ def test_it_prints_no_token_and_no_control_character(check):
     )
     everything = outcome.output + Path("report.json").read_text("utf-8")
 
-    assert outcome.failed == {"protocol:stdout"}
+    assert {id.rpartition(":")[2] for id in outcome.failed} == {"stdout", "invisible", "credential"}
     assert r"\x1b[2J[bold]Starting with" in outcome.output
     for hidden in (TOKEN[:12], "from-an-option", "with-an-equals", "inherited!", "\x1b", "\x07"):
         assert hidden not in everything

@@ -1,17 +1,26 @@
 """Each planted fault is found by its rule, and by no other."""
 
+import json
+from pathlib import Path
+
 import pytest
 
 from tests.inspection.conftest import faults, inspected, on_stdio
-from tests.inspection.plain_server import TOKEN, Plain
+from tests.inspection.plain_server import TOKEN, Plain, tool
 from tests.inspection.requirements import case
+from tests.inspection.test_promises import listening
 from toolrig.testing.inspection import authentication, usability, validity
-from toolrig.testing.inspection import connection as listings
 from toolrig.testing.inspection.protocol.examination import PROTOCOL_RULES
+
+DECLARES = ("declares_resources", "declares_prompts")
+OFFERED = {
+    "resources/list": {"resources": [{"name": "terms", "uri": "file:///terms"}]},
+    "prompts/list": {"prompts": [{"name": "greet"}, {"name": "apologise"}]},
+}
 
 
 async def test_a_sound_server_passes_every_rule_on_one_transport_or_the_other():
-    over_http = await inspected(Plain("guarded"), TOKEN)
+    over_http = await inspected(Plain("guarded", *DECLARES, adding=OFFERED), TOKEN)
     over_stdio = await inspected(on_stdio("guarded"), TOKEN)
 
     assert {each.status for each in [*over_http.values(), *over_stdio.values()]} == {"passed"}
@@ -29,7 +38,7 @@ async def test_a_sound_server_passes_every_rule_on_one_transport_or_the_other():
 @pytest.mark.parametrize(
     ("rule", "fault", "status", "evidence"),
     [
-        case("protocol:discovery", "no_discovery_hints", "failed", "ttlMs"),
+        case("protocol:discovery", "no_discovery_hints", "warned", "ttlMs"),
         case("protocol:handshake", "no_version", "failed", "serverInfo.version is missing"),
         case("protocol:capability", "no_capability", "failed", "declares nothing"),
         case("protocol:ping", "no_ping", "warned", "-32601"),
@@ -55,7 +64,11 @@ async def test_a_sound_server_passes_every_rule_on_one_transport_or_the_other():
         case("protocol:request-meta", "ignores_meta", "failed", "a success"),
         case("protocol:headers", "ignores_headers", "failed", "missing mcp-name"),
         case("protocol:headers", "ignores_version_header", "failed", "In 2025-11-25, 2025-06-18:"),
-        case("protocol:origin", "ignores_origin", "warned", "was served"),
+        case("protocol:origin", "ignores_origin", "warned", "is open to DNS rebinding"),
+        case("protocol:origin", "takes_origin_of_host", "warned", "is open to DNS rebinding"),
+        case("protocol:origin", "ignores_origin checks_host", "warned", "does stop DNS rebinding"),
+        case("protocol:resources", "declares_resources", "failed", "resources/list got"),
+        case("protocol:prompts", "declares_prompts", "failed", "prompts/list got"),
         case("protocol:session", "takes_any_session", "warned", "a success"),
         case("protocol:get", "get_is_404", "warned", "404"),
         case("protocol:malformed", "wrong_parse_error", "warned", "-32603"),
@@ -64,7 +77,7 @@ async def test_a_sound_server_passes_every_rule_on_one_transport_or_the_other():
     ],
 )
 async def test_over_http(rule, fault, status, evidence, monkeypatch):
-    monkeypatch.setattr(listings, "MOST_PAGES", 50)
+    monkeypatch.setattr("toolrig.client.mcp.pages.MOST_PAGES", 50)
     results = await inspected(Plain(*fault.split()))
 
     assert faults(results) == {rule: status}
@@ -77,7 +90,7 @@ async def test_over_http(rule, fault, status, evidence, monkeypatch):
         case("protocol:stdout", "banner", "failed", "Starting with"),
         case("protocol:stdout", "farewell", "failed", "Bye."),
         case("protocol:malformed", "ignores_broken_json", "warned", "Broken JSON got no answer"),
-        case("protocol:malformed", "dies_on_broken_json", "failed", "Could not parse that"),
+        case("protocol:malformed", "dies_on_broken_json", "warned", "Could not parse that"),
         case("protocol:notifications", "answers_notifications legacy", "failed", "error -32601"),
         case("protocol:unknown-revision", "echoes_revision legacy", "failed", "agreed to 2099"),
         case("protocol:revisions", "dies_on_initialize", "warned", "exited with code 3"),
@@ -128,3 +141,55 @@ async def test_a_server_that_cannot_run_twice_at_once_is_given_turns(tmp_path):
 
     assert faults(results) == {}
     assert len(results["protocol:ids"].facts["revisions"]) == 5
+
+
+@pytest.mark.parametrize(
+    ("rule", "method", "fields", "evidence"),
+    [
+        ("listing", "tools/list", {"nextCursor": None}, "nextCursor is null"),
+        ("handshake", "initialize", {"instructions": None}, "instructions is null"),
+        ("handshake", "initialize", {"capabilities": {"tools": {"listChanged": None}}}, "is null"),
+        ("discovery", "server/discover", {"instructions": ["Hello"]}, "must be text, not a list"),
+        ("resources", "resources/list", {"resources": [{"name": "a"}]}, "[0].uri is missing"),
+        ("prompts", "prompts/list", {"prompts": [{"name": "a", "arguments": None}]}, "is null"),
+    ],
+)
+async def test_a_field_that_the_typescript_clients_refuse(rule, method, fields, evidence):
+    results = await inspected(Plain(*DECLARES, adding={**OFFERED, method: fields}))
+
+    assert faults(results) == {f"protocol:{rule}": "failed"}
+    assert evidence in " ".join(results[f"protocol:{rule}"].evidence)
+
+
+async def test_resources_that_are_out_of_reach_only_warn():
+    results = await inspected(Plain("declares_resources", "wrong_method_code", "legacy"))
+    assert faults(results)["protocol:resources"] == "warned"
+
+
+def test_it_says_what_is_listed_and_what_the_tools_cost(check):
+    tools = [tool("brief"), tool("wordy", description="Find an order. " * 300)]
+    with listening(Plain(*DECLARES, tools=tools, adding=OFFERED).http) as url:
+        output = check(url).output
+    report = json.loads(Path("report.json").read_text("utf-8"))
+
+    assert "lists 2 tools, 2 prompts, 1 resource, and speaks" in output
+    assert "cost about 1,100 tokens. The most: wordy 1,100, brief " in output
+    assert (report["resources"], report["prompts"]) == (["terms"], ["greet", "apologise"])
+    assert list(report["tokens"]) == ["wordy", "brief"]
+
+
+@pytest.mark.parametrize("patience", [0, 30], ids=["slow to start", "prompt"])
+async def test_a_server_that_settles_on_a_revision_for_good(patience, monkeypatch):
+    monkeypatch.setattr("toolrig.client.mcp.session.PROBE_SECONDS", patience)
+    results = await inspected(on_stdio("settles"))
+
+    assert faults(results) == {}
+    assert results["protocol:ids"].facts["revisions"][:2] == ["2026-07-28", "2025-11-25"]
+
+
+async def test_what_sdks_do_is_told_in_one_line_and_a_servers_own_fault_in_full():
+    usual = (await inspected(Plain("unknown_tool_is_error")))["protocol:unknown-tool"]
+    own = (await inspected(Plain("unknown_tool_succeeds")))["protocol:unknown-tool"]
+
+    assert usual.message == "An unknown tool got a result with isError. Common SDKs do the same."
+    assert (usual.facts["brief"], own.facts.get("brief")) == (True, None)

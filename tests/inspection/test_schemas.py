@@ -37,13 +37,23 @@ def by_rule(results):
 @pytest.mark.parametrize(
     ("rule", "evidence", "status", "entry"),
     [
-        case("schema:entry", "name is missing", "failed", tool(None)),
+        case("schema:entry", "name must be text", "failed", tool(None)),
         case(
             "schema:entry",
             "readOnlyHint",
             "failed",
             tool(annotations={"readOnlyHint": "yes", "idempotentHint": True}),
         ),
+        case("schema:entry", "outputSchema is null", "failed", tool(outputSchema=None)),
+        case("schema:entry", "title is null", "failed", tool(title=None)),
+        case(
+            "schema:entry",
+            "destructiveHint is null",
+            "failed",
+            tool(annotations={"readOnlyHint": True, "destructiveHint": None}),
+        ),
+        case("schema:entry", "icons[0] must be an object", "failed", tool(icons=["a.png"])),
+        case("schema:valid", "outputSchema, ", "failed", tool(outputSchema={"pattern": r"\Z"})),
         case("schema:root", "inputSchema is null", "failed", tool(inputSchema=None)),
         case("schema:root", '"array"', "failed", tool(inputSchema={"type": "array"})),
         case("schema:root", "no type", "failed", tool(inputSchema={})),
@@ -59,7 +69,7 @@ def by_rule(results):
             "schema:valid", "a.minimum", "failed", taking({"minimum": "1"}, **{"$schema": DRAFT_7})
         ),
         case("schema:valid", "outputSchema.type", "failed", tool(outputSchema={"type": "dict"})),
-        case("schema:valid", "regular expression", "warned", taking({"pattern": r"(?P<a>x)\Z"})),
+        case("schema:valid", "no JavaScript pattern", "warned", taking({"pattern": r"(?P<a>x)\Z"})),
         case(
             "schema:valid",
             "no JavaScript",
@@ -95,7 +105,7 @@ def by_rule(results):
         case("schema:closed", "its input", "warned", tool(inputSchema={"type": "object"})),
         case("schema:closed", "in a[]", "warned", taking({"items": {"properties": {"b": TEXT}}})),
         case("schema:annotated", "readOnlyHint", "warned", tool(annotations={"title": "Find"})),
-        case("schema:retry", "neither", "warned", tool(annotations=WRITE)),
+        case("schema:retry", "neither", "warned", tool("send", annotations=WRITE)),
     ],
 )
 def test_a_defective_tool_breaks_one_rule(rule, evidence, status, entry):
@@ -127,7 +137,7 @@ SOUND = {
     "list as a result": tool(outputSchema={"type": "array"}),
     "keyed write": tool("t", {"idempotencyKey": TEXT}, annotations=WRITE),
     "write with a request id": tool("t", {"request_id": TEXT}, annotations=WRITE),
-    "idempotent write": tool(annotations={**WRITE, "idempotentHint": True}),
+    "idempotent write": tool("send", annotations={**WRITE, "idempotentHint": True}),
 }
 
 
@@ -140,6 +150,30 @@ def test_the_revision_decides_the_dialect_and_the_root_of_a_result():
     assert faults(judged(taking(OLD_PAIR), revision="2025-06-18")) == {}
     list_result = judged(SOUND["list as a result"], revision="2025-11-25")
     assert by_rule(list_result) == {"schema:root": "failed"}
+
+
+def test_before_2026_a_property_cannot_be_just_true():
+    assert faults(judged(taking(True))) == {}
+    assert by_rule(judged(taking(True), revision="2025-11-25")) == {"schema:entry": "failed"}
+
+
+@pytest.mark.parametrize(
+    ("name", "annotations", "argument", "warns"),
+    [
+        ("delete_post", WRITE, "id", False),
+        ("jira_updateIssue", WRITE, "id", False),
+        ("get_post", {}, "id", False),
+        ("forecast", {}, "city", False),
+        ("createIssue", {}, "title", True),
+        ("slack_post_message", {}, "text", True),
+        ("execute", WRITE, "sql", True),
+        ("crawl", WRITE, "deduplicateSimilarURLs", True),
+        ("send_message", {}, "MessageDeduplicationId", False),
+    ],
+)
+def test_which_tools_a_retry_may_double(name, annotations, argument, warns):
+    entry = tool(name, {argument: TEXT}, annotations=annotations)
+    assert bool(faults(judged(entry, [usability.retry]))) == warns
 
 
 @verifies("schema:unique")
@@ -177,6 +211,19 @@ REFUSED = [
     ),
     ("a bound", taking({"type": "integer", "minimum": 1}), "anthropic-strict:bounds"),
     ("a list of types", taking({"type": ["string", "null"]}), "gemini-openapi:keywords"),
+    ("$schema", taking(TEXT, **{"$schema": DRAFT_7}), "gemini-openapi:keywords"),
+    ("numbers to choose from", taking({"type": "integer", "enum": [1]}), "gemini-openapi:keywords"),
+    (
+        "a set",
+        taking({"type": "array", "items": TEXT, "uniqueItems": True}),
+        "openai-strict:keywords anthropic-strict:bounds gemini-openapi:keywords",
+    ),
+    ("a list of anything", taking({"type": "array", "items": {}}), "openai-strict:items"),
+    (
+        "no properties",
+        tool(inputSchema={"type": "object", "additionalProperties": False}),
+        "openai:properties",
+    ),
     (
         "nothing",
         tool("t", {"minimum": TEXT, "not": {"type": "array", "items": TEXT, "minItems": 1}}),
@@ -199,11 +246,28 @@ def test_what_each_provider_refuses(entry, rules):
     assert by_rule(judged(entry, portability.RULES)) == expected
 
 
+@pytest.mark.parametrize(
+    ("rule", "most", "entry"),
+    [
+        case("portability:openai:tools", 128, tool()),
+        case("portability:anthropic-strict:tools", 20, tool()),
+        case("portability:anthropic-strict:optional", 24, OPTIONAL),
+        case("portability:anthropic-strict:unions", 16, taking({"type": ["string", "null"]})),
+    ],
+)
+async def test_a_limit_on_all_the_tools_of_a_request(rule, most, entry):
+    async def status(count):
+        server = Plain("one_page", tools=[{**entry, "name": f"t{n}"} for n in range(count)])
+        return (await inspected(server, providers=[rule.split(":")[1]]))[rule].status
+
+    assert (await status(most), await status(most + 1)) == ("passed", "failed")
+
+
 def test_a_named_provider_fails_and_its_strict_mode_counts_only_when_named():
     entry = {**OPTIONAL, "name": "a.b"}
 
     def under(provider):
-        return by_rule(judged(entry, portability.rules_for([provider])))
+        return by_rule(judged(entry, portability.chosen(portability.RULES, [provider])))
 
     assert under("gemini") == {}
     assert under("openai") == {"portability:openai:name": "failed"}
@@ -264,6 +328,10 @@ def test_the_command_warns_of_portability_and_fails_for_a_named_provider(check):
         return check(*options, "--", *on_stdio(), tools=[tool(), tool("a.b"), MAP])
 
     unnamed, named = run(), run("--provider", "openai")
-    assert (unnamed.exit_code, len(unnamed.having("warned"))) == (0, 4)
-    assert unnamed.output.count("other keys are allowed in a") == 1
+    assert unnamed.exit_code == 0
+    assert unnamed.having("warned") == {
+        "portability:a.b:openai:name",
+        "portability:a.b:anthropic:name",
+    }
+    assert run("--provider", "anthropic-strict").failed >= {"portability:t:anthropic-strict:open"}
     assert (named.exit_code, named.failed) == (1, {"portability:a.b:openai:name"})

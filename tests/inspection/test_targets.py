@@ -86,6 +86,34 @@ def test_a_url_in_a_hosts_file_is_tried_with_and_without_its_headers(check, head
     assert TOKEN[:12] not in outcome.output
 
 
+@pytest.mark.parametrize("header", [f"Authorization: Bearer {TOKEN}", f"X-API-Key:{TOKEN}"])
+def test_headers_are_sent_and_never_shown(check, header):
+    server = Plain("guarded", "no_capability")
+
+    def for_one_tenant(method, path, headers, body):
+        is_known = headers.get("x-tenant") == "acme ltd" or path != "/mcp"
+        return server.http(method, path, headers, body) if is_known else (400, {}, None)
+
+    with listening(for_one_tenant) as url:
+        assert check(url, "--header", header).exit_code == 2
+        outcome = check(url, "-v", "--header", header, "--header", "X-Tenant: acme ltd")
+
+    assert outcome.failed == {"protocol:capability"}
+    assert outcome.checks["auth:false-token"]["status"] == "passed"
+    assert "X-Tenant: [redacted]" in outcome.checks["protocol:capability"]["rerun"]
+    assert TOKEN[:12] not in outcome.output + Path("report.json").read_text("utf-8")
+
+
+def test_the_old_transport_is_named_with_a_way_to_check_it(check):
+    Path("old_app.py").write_text(
+        "from mcp.server.mcpserver import MCPServer\napp = MCPServer('old').sse_app()\n"
+    )
+    outcome = check("old_app:app", "--path", "/sse")
+
+    assert outcome.exit_code == 2
+    assert "mcp-remote URL --transport sse-only" in outcome.output
+
+
 def test_a_toolrig_toml_lends_its_tokens_only_to_its_own_server(check):
     with listening(Plain("guarded").http) as url, listening(Plain("guarded").http) as other:
         Path("toolrig.toml").write_text(
@@ -104,7 +132,7 @@ def test_a_toolrig_toml_lends_its_tokens_only_to_its_own_server(check):
         ({"a": {}}, [], "neither a command nor a url"),
         ({"a": {"command": "x", "args": "--token hunter22"}}, [], "a.args: Input should be"),
         ({"a": {"command": "${input:tool}"}}, [], "Set the environment variable tool"),
-        ({"a": {"type": "sse", "url": "http://a.invalid"}}, [], "HTTP+SSE"),
+        ({"a": {"type": "sse", "url": "http://a.invalid"}}, [], "npx -y mcp-remote"),
         ({"a": {"url": "a.invalid:mcp"}}, [], "should start with http"),
     ],
 )
@@ -129,6 +157,9 @@ def test_a_mistake_in_a_hosts_file(check, servers, options, says):
         (["missing.json"], "could not be read"),
         (["ftp://a.invalid"], "starts with http"),
         (["a:b", "--token-env", "UNSET"], "UNSET, which is not set"),
+        (["a:b", "--header", "Bearer hunter22"], 'must be "Name: value"'),
+        (["a:b", "--header", "A: b", "--header", "Key: hunter22\r\nB: c"], "number 2 must be"),
+        (["--header", "A: b", "--", "c"], "is for a server on HTTP"),
         (["a:b", "--update-snapshot"], "needs --snapshot"),
     ],
 )
@@ -137,6 +168,7 @@ def test_a_mistake_on_the_command_line(check, arguments, says):
 
     assert outcome.exit_code == 2
     assert says in outcome.output
+    assert "hunter22" not in outcome.output
 
 
 def test_toolrig_test_opens_with_the_failures_in_full_and_the_warnings_in_brief(tmp_path):

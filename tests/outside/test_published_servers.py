@@ -7,26 +7,18 @@ from collections import Counter
 
 import pytest
 
-OPEN = ("schema:closed", "portability:openai-strict:open", "portability:anthropic-strict:open")
-OPTIONAL = "portability:openai-strict:optional"
+from tests.inspection.conftest import faults, inspected
+from tests.outside.conftest import TOOLS
+
 PYTHON_SDK = {"protocol:malformed": 1}
 TYPESCRIPT_SDK = {"protocol:malformed": 1, "protocol:unknown-tool": 1}
 
 #: Tools, revisions, and how many times each rule warns. No tool of theirs closes its input.
 SERVERS = {
     "mcp-server-time": (2, 5, PYTHON_SDK),
-    "mcp-server-git": (12, 5, {**PYTHON_SDK, "schema:retry": 3, OPTIONAL: 6}),
-    "mcp-server-filesystem": (14, 4, {**TYPESCRIPT_SDK, "schema:retry": 2, OPTIONAL: 6}),
-    "mcp-server-sequential-thinking": (
-        1,
-        4,
-        {
-            **TYPESCRIPT_SDK,
-            OPTIONAL: 1,
-            "portability:anthropic-strict:bounds": 1,
-            "portability:gemini-openapi:keywords": 1,
-        },
-    ),
+    "mcp-server-git": (12, 5, {**PYTHON_SDK, "schema:retry": 3}),
+    "mcp-server-filesystem": (14, 4, TYPESCRIPT_SDK),
+    "mcp-server-sequential-thinking": (1, 4, TYPESCRIPT_SDK),
 }
 
 
@@ -43,4 +35,25 @@ def test_the_findings(outside, tmp_path, name):
         each["facts"]["rule"] for each in report["checks"] if each["status"] != "passed"
     )
     assert (len(report["tools"]), len(report["revisions"])) == (tools, revisions)
-    assert found == {**dict.fromkeys(OPEN, tools), **warnings}
+    assert found == {"schema:closed": tools, **warnings}
+
+
+HELLO = """
+import { McpServer } from "@modelcontextprotocol/server";
+import { serveStdio } from "@modelcontextprotocol/server/stdio";
+serveStdio(() => {
+  const server = new McpServer({ name: "hello", version: "1" });
+  server.registerTool("hello", { description: "Greet." }, () => ({ content: [] }));
+  return server;
+});
+"""
+
+
+@pytest.mark.parametrize("patience", [0, 30], ids=["slow to start", "prompt"])
+async def test_the_typescript_sdk_2_fails_nothing(outside, monkeypatch, patience):
+    monkeypatch.setattr("toolrig.client.mcp.session.PROBE_SECONDS", patience)
+    monkeypatch.chdir(TOOLS / "npm")
+    results = await inspected([outside("node"), "--input-type=module", "-e", HELLO], timeout=30)
+
+    assert "failed" not in faults(results).values()
+    assert results["protocol:discovery"].status == results["protocol:handshake"].status == "passed"

@@ -1,5 +1,6 @@
 """`toolrig check`: point it at any MCP server, and learn what will break."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -10,8 +11,15 @@ from toolrig.cli.subjects import NamesAServer, named_subject, subject_options, v
 from toolrig.testing.inspection.inspector import Inspection, Scope, inspect
 from toolrig.testing.inspection.portability import PROVIDERS
 from toolrig.testing.inspection.snapshots import Snapshot
+from toolrig.testing.message_shapes import LISTINGS
 from toolrig.testing.results import CannotRun, any_failed
-from toolrig.testing.secrets import Secrets
+from toolrig.testing.secrets import REDACTED, Secrets
+
+NOUNS = {
+    "resources/list": "resource",
+    "resources/templates/list": "resource template",
+    "prompts/list": "prompt",
+}
 
 
 @click.command("check", cls=NamesAServer)
@@ -32,6 +40,7 @@ def command(
     server: str | None,
     path: str | None,
     token_env: str | None,
+    headers: Sequence[str],
     providers: Sequence[str],
     snapshot: Path | None,
     update_snapshot: bool,
@@ -62,7 +71,9 @@ def command(
     def wanted(id: str) -> bool:
         return reporter.selection.filters and reporter.selection.matches(id)
 
-    scope = Scope(providers=providers, keys=subject.keys, wanted=wanted)
+    scope = Scope(
+        providers=providers, keys=subject.keys, secrets=subject.credentials(), wanted=wanted
+    )
     with reporter.progress("Checking"):
         inspection = visit(subject, path, timeout, lambda up: inspect(up, subject.callers, scope))
     found, notes = inspection.results, list(_overview(inspection))
@@ -82,17 +93,44 @@ def command(
         extra={
             "revisions": [each.revision for each in inspection.revisions],
             "tools": list(inspection.catalogue.entries),
+            "tokens": dict(_tokens(inspection)),
+            **{LISTINGS[method][0]: [*each.names] for method, each in inspection.others.items()},
         },
     )
 
 
 def _overview(inspection: Inspection) -> Iterator[str]:
     if inspection.revisions:
-        info, count = inspection.revisions[0], len(inspection.catalogue.entries)
+        info, *_ = revisions = inspection.revisions
         name = f"{info.name} {info.version}".strip() or "The server"
-        revisions = ", ".join(each.revision for each in inspection.revisions)
-        yield f"{name} lists {count:,} tool{'s' * (count != 1)}, and speaks {revisions}."
+        counts = [_counted(len(inspection.catalogue.entries), "tool")]
+        for method, listing in inspection.others.items():
+            if listing.entries:
+                more = "" if listing.complete else "over "
+                counts.append(more + _counted(len(listing.entries), NOUNS[method]))
+        speaks = ", ".join(each.revision for each in revisions)
+        yield f"{name} lists {', '.join(counts)}, and speaks {speaks}."
+    if tokens := _tokens(inspection):
+        total = sum(each.tokens for each in inspection.catalogue.longest)
+        most = ", ".join(f"{name} {_about(count)}" for name, count in tokens[:3])
+        yield f"Its tools cost about {_about(total)} tokens" + (
+            f". The most: {most}." if len(tokens) > 1 else "."
+        )
     yield from inspection.gaps
+
+
+def _tokens(inspection: Inspection) -> list[tuple[str, int]]:
+    """By tool, the dearest first."""
+    entries = inspection.catalogue.entries
+    return Counter({name: forms[0].tokens for name, forms in entries.items()}).most_common()
+
+
+def _about(count: int) -> str:
+    return f"{round(count, 2 - len(str(count))):,}"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _options(context: click.Context) -> Iterator[str]:
@@ -101,5 +139,7 @@ def _options(context: click.Context) -> Iterator[str]:
     for name in ("server", "path", "token_env", "snapshot", "timeout"):
         if context.get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE:
             yield from (f"--{name.replace('_', '-')}", str(given[name]))
+    for header in given["headers"]:
+        yield from ("--header", f"{header.partition(':')[0]}: {REDACTED}")
     for provider in given["providers"]:
         yield from ("--provider", provider)

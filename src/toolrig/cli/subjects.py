@@ -10,7 +10,7 @@ from toolrig.cli.reporting import ended_as_by_ctrl_c
 from toolrig.common.imports import ImportFailed
 from toolrig.testing.engine.setup import quiet
 from toolrig.testing.inspection.connection import TIMEOUT, Server
-from toolrig.testing.inspection.subjects import Subject, subject_of
+from toolrig.testing.inspection.subjects import Subject, subject_of, with_headers
 from toolrig.testing.results import CannotRun
 
 Found = TypeVar("Found")
@@ -19,6 +19,13 @@ OPTIONS = [
     click.option("--server", metavar="NAME", help="Which server of a host's file."),
     click.option("--path", metavar="PATH", help="Where an ASGI app serves MCP, if not at /mcp."),
     click.option("--token-env", metavar="NAME", help="The token's variable, if not TOOLRIG_TOKEN."),
+    click.option(
+        "--header",
+        "headers",
+        multiple=True,
+        metavar='"NAME: VALUE"',
+        help="Send it with each HTTP request. Repeatable.",
+    ),
     click.option(
         "--timeout",
         type=click.FloatRange(0, 3600, min_open=True),
@@ -50,9 +57,10 @@ def named_subject(context: click.Context) -> Subject:
     if others:
         raise CannotRun(f"Put -- before a command: {name} -- {target} ...")
     try:
-        return subject_of(
+        subject = subject_of(
             target, context.meta["argv"], server=given["server"], token_env=given["token_env"]
         )
+        return with_headers(subject, given["headers"])
     except CannotRun as error:
         raise CannotRun(str(error).replace("  toolrig check ", f"  {name} ")) from None
 

@@ -240,6 +240,10 @@ _FORMATS: dict[str, Callable[[str], bool]] = {
     "time": _matching(_TIME),
     "email": _matching(rf"{_ATOM}(\.{_ATOM})*@({_LABEL}\.)+{_LABEL}"),
     "uuid": _matching(r"(urn:uuid:)?[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"),
+    "duration": _matching(r"P(?=.)((\d+Y)?(\d+M)?(\d+D)?(T(?=.)(\d+H)?(\d+M)?(\d+S)?)?|\d+W)"),
+    "hostname": _matching(rf"{_LABEL}(\.{_LABEL})*\.?"),
+    "url": _matching(r"(https?|ftp)://\S+"),
+    "byte": lambda text: "\n" in text or (len(text) % 4 == 0 and _is_base64(text)),
     **dict.fromkeys(("iri", "iri-reference", "idn-email", "idn-hostname"), lambda text: True),
 }
 

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 
 from toolrig.client.errors import ProtocolError, ServerExited, refusal
@@ -35,6 +35,8 @@ class ServerInfo:
     capabilities: JsonObject
     instructions: str
     response: Response = field(repr=False)
+    #: Whether it offered 2026 too, but so late that this conversation is in an older revision.
+    also_modern: bool = False
 
 
 class HandshakeRefused(Exception):
@@ -162,9 +164,11 @@ class Session:
             await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             if handshake.done() and handshake.exception():
                 await asyncio.wait([probe], timeout=PROBE_SECONDS)
-            if probe.done() and (info := _modern_info(probe.result())):
-                return info
-            return await handshake
+            if not (probe.done() and _modern_info(probe.result())):
+                return await handshake
+            # It has read both, and may have settled on the older revision for good.
+            info = _modern_info(await self._discover(sender))
+            return info or replace(await handshake, also_modern=True)
         except ServerExited as crash:
             try:
                 return await self._initialize(sender, mcp.LEGACY[0])

@@ -13,18 +13,18 @@ from toolrig.client.mcp.calls import call_tool, read_reply
 from toolrig.client.mcp.exchange import Channel, McpExchange, RawRequest
 from toolrig.client.mcp.http import HttpChannel
 from toolrig.client.mcp.mirroring import Path, mirrored_headers, mirrored_paths
+from toolrig.client.mcp.pages import EndlessPages, pages
 from toolrig.client.mcp.session import REVISIONS, HandshakeRefused, Session
 from toolrig.client.mcp.stdio import Spawn, StdioChannel
 from toolrig.client.replies import Reply, Response, Tool
 from toolrig.client.transport import Invocation, Sender, Transport
-from toolrig.common.json import object_at
+from toolrig.common.json import JsonObject, object_at
 from toolrig.contract.definitions import KEY_ARGUMENT
 from toolrig.contract.errors import ActionError
 from toolrig.wire import mcp
 
 logger = logging.getLogger("toolrig.client")
 
-_MOST_PAGES = 10_000
 _STATELESS_CALLERS_KEPT = 256
 
 
@@ -171,29 +171,27 @@ class McpTransport(Transport):
                     return  # A caller that may not list may still call, and hears from the server.
 
     async def _every_page(self, session: Session, sender: Sender) -> list[Tool]:
+        async def ask(params: JsonObject | None) -> Response:
+            return await session.request(partial(_listing, session, params, sender), sender)
+
         tools: list[Tool] = []
-        cursors: set[str] = set()
-        params, size = None, 0
-        while True:
-            response = await session.request(partial(_listing, session, params, sender), sender)
-            if response.result is None:
-                raise refusal(response)
-            page, cursor = response.result.get("tools"), response.result.get("nextCursor")
-            if not isinstance(page, list) or not all(isinstance(each, dict) for each in page):
-                raise unreadable("The listing has no list of tools.", response)
-            tools += map(Tool, page)
-            if cursor is None:
-                return tools
-            size += len(response.body)
-            if str(cursor) in cursors or len(cursors) >= _MOST_PAGES or size > self._reply_limit:
-                if cursor == "":  # Some servers write this for "no more", and start again on it.
-                    return list({tool.name: tool for tool in tools}.values())
-                raise unreadable("The listing's pages do not end.", response)
-            cursors.add(str(cursor))
-            params = {"cursor": cursor}
+        try:
+            async for response in pages(ask, self._reply_limit):
+                if response.result is None:
+                    raise refusal(response)
+                page = response.result.get("tools")
+                if not isinstance(page, list) or not all(isinstance(each, dict) for each in page):
+                    raise unreadable("The listing has no list of tools.", response)
+                tools += map(Tool, page)
+        except EndlessPages as endless:
+            if (endless.last.result or {})["nextCursor"] != "":
+                raise unreadable("The listing's pages do not end.", endless.last) from None
+            # Some servers write "" for "no more", and start again on it.
+            return list({tool.name: tool for tool in tools}.values())
+        return tools
 
 
-def _listing(session: Session, params: dict[str, object] | None, sender: Sender) -> McpExchange:
+def _listing(session: Session, params: JsonObject | None, sender: Sender) -> McpExchange:
     return McpExchange(session.frame("tools/list", params, sender))
 
 

@@ -4,7 +4,7 @@ import re
 import secrets
 from collections.abc import AsyncIterator, Callable, Collection, Iterable
 from dataclasses import dataclass, replace
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 from toolrig.client import NoAnswer, Response, TimedOut
 from toolrig.common.json import JsonObject, as_text, load_json
@@ -161,9 +161,9 @@ async def challenge(door: Door) -> AsyncIterator[str]:
     "auth:metadata",
     modern("basic/authorization/authorization-server-discovery"),
     "Protected resource metadata names the resource and an authorization server.",
-    problem="There is no usable resource metadata, so a host cannot find out where to sign in.",
-    fix=f"Serve {WELL_KNOWN}. If you hand out tokens yourself, you can do without.",
-    warns=True,
+    problem="There is no usable resource metadata, so a host cannot sign its user in.",
+    fix=f"Serve {WELL_KNOWN}, with the server's URL as `resource`. If you hand out tokens "
+    "yourself, you can do without.",
     only_on="http",
 )
 async def metadata(door: Door) -> AsyncIterator[str]:
@@ -175,15 +175,32 @@ async def metadata(door: Door) -> AsyncIterator[str]:
     paths = [f"/{path.lstrip('/')}"] if named else [WELL_KNOWN + own.path.rstrip("/"), WELL_KNOWN]
     for each in paths:
         if (document := await _document(door.server, each)) is not None:
-            if not isinstance(document.get("resource"), str):
-                yield f"{each} has no `resource`."
+            if not isinstance(resource := document.get("resource"), str):
+                yield Mild(f"{each} has no `resource`.")
+            # A server in memory has no address to compare with.
+            elif own.scheme and not _covers(resource, own):
+                yield f"Its `resource` is {as_text(resource)}, not this URL, so clients refuse it."
             issuers = document.get("authorization_servers")
             if not isinstance(issuers, list) or not issuers:
-                yield f"{each} has no `authorization_servers`."
+                yield Mild(f"{each} has no `authorization_servers`.")
             return
     if named and host != own.netloc.rpartition("@")[2]:
         raise NotChecked(f"the metadata is on another host, {as_text(host)}, which is left alone.")
-    yield f"There is none at {' or '.join(dict.fromkeys(paths))}."
+    yield Mild(f"There is none at {' or '.join(dict.fromkeys(paths))}.")
+
+
+def _covers(resource: str, url: SplitResult) -> bool:
+    """As the official clients ask: the same origin, and the same path or one above it."""
+
+    def parts(address: SplitResult) -> tuple[object, str]:
+        port = address.port or {"http": 80, "https": 443}.get(address.scheme)
+        return (address.scheme, address.hostname, port), address.path.rstrip("/") + "/"
+
+    try:
+        (origin, path), (own_origin, own_path) = parts(urlsplit(resource)), parts(url)
+    except ValueError:
+        return False
+    return origin == own_origin and own_path.startswith(path)
 
 
 async def _document(server: Server, path: str) -> JsonObject | None:

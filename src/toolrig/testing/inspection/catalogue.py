@@ -6,11 +6,14 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from toolrig.client import Tool
-from toolrig.common.json import JsonObject
+from toolrig.common.json import JsonObject, dump_json
 from toolrig.common.schemas import Node, nodes_of
 from toolrig.testing.inspection.connection import name_of
 from toolrig.testing.inspection.rules import Rule
 from toolrig.testing.results import Result
+
+#: docs/check.md says how this was measured.
+BYTES_A_TOKEN = 4.2
 
 
 @dataclass(eq=False)
@@ -37,17 +40,26 @@ class ListedTool:
         """Those of its input, so that a rule can see at once that it has nothing to look for."""
         return set().union(*(node.schema for node in self.inputs))
 
+    @cached_property
+    def tokens(self) -> int:
+        """An estimate for what a host shows a model: the name, the description and the input."""
+        shown = [self.tool.raw.get(each) for each in ("name", "description", "inputSchema")]
+        return round(len(dump_json(shown)) / BYTES_A_TOKEN)
+
 
 ToolRule = Rule[Callable[[ListedTool], Iterable[str]]]
+ListingRule = Rule[Callable[[Sequence[ListedTool]], Iterable[str]]]
 
 
 @dataclass
 class Catalogue:
     keys: Mapping[str, str | None] = field(default_factory=dict)
     entries: dict[str, list[ListedTool]] = field(default_factory=dict)
+    #: The longest listing: the most that a host hands to a model at once.
+    longest: list[ListedTool] = field(default_factory=list)
 
     def add(self, tools: Sequence[JsonObject], revision: str) -> None:
-        times = Counter(map(name_of, tools))
+        times, listing = Counter(map(name_of, tools)), []
         for raw in tools:
             name = name_of(raw)
             forms = self.entries.setdefault(name, [])
@@ -57,6 +69,8 @@ class Catalogue:
                 forms.append(entry := ListedTool(Tool(raw), key=self.keys.get(name)))
             entry.revisions.add(revision)
             entry.times_listed = max(entry.times_listed, times[name])
+            listing.append(entry)
+        self.longest = max(self.longest, listing, key=len)
 
     def judge(self, rules: Iterable[ToolRule], wanted: Callable[[str], bool]) -> Iterator[Result]:
         for each in rules:

@@ -4,26 +4,28 @@ import asyncio
 import secrets
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, field
 
 from toolrig.client import AsyncClient, Command, NoAnswer, RawRequest, Response, TimedOut
 from toolrig.client.errors import refusal
 from toolrig.client.http import REPLY_LIMIT
+from toolrig.client.mcp.pages import EndlessPages, pages
 from toolrig.client.mcp.session import ServerInfo
 from toolrig.client.mcp.stdio import WatchedStdio
 from toolrig.client.mcp.transport import McpTransport
 from toolrig.client.transport import Transport
 from toolrig.common.json import JsonObject, as_text
 from toolrig.contract.errors import Forbidden, RateLimited, Unauthenticated, Unavailable
-from toolrig.testing.inspection.rules import NotChecked, Rule
+from toolrig.testing.inspection.rules import Mild, NotChecked, Rule
+from toolrig.testing.message_shapes import LISTINGS, envelope_faults, result_faults
 from toolrig.testing.rig import AsyncRig
 from toolrig.wire import mcp
 from toolrig.wire.mcp import MODERN
 
-_MEDIA_TYPES = ("application/json", "text/event-stream")
+_EVENTS = "text/event-stream"
+_MEDIA_TYPES = ("application/json", _EVENTS)
 _DEFINED_CODES = (mcp.HEADER_MISMATCH, mcp.MISSING_CAPABILITY, mcp.UNSUPPORTED_VERSION)
-_KINDS = {str: "text", dict: "an object", list: "a list", bool: "true or false", int: "an integer"}
 
 
 def id_faults(method: str, sent: object, response: Response) -> Iterator[str]:
@@ -35,50 +37,24 @@ def id_faults(method: str, sent: object, response: Response) -> Iterator[str]:
         yield f"{method} with id {as_text(sent)} was answered with id {as_text(echoed)}."
 
 
-def envelope_faults(response: Response, *, modern: bool) -> Iterator[str]:
-    if (message := response.message) is None:
+def answer_faults(response: Response, revision: str) -> Iterator[str]:
+    if response.message is None:
         return
     media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
     if response.status == 200 and media_type not in _MEDIA_TYPES:
         yield f"has the Content-Type {as_text(media_type)}"
-    if message.get("jsonrpc") != "2.0":
-        yield 'lacks "jsonrpc": "2.0"'
-    if ("result" in message) == ("error" in message):
-        yield "must have a result or an error, and not both"
-    elif "error" in message:
-        error = response.rpc_error or {}
-        for fault in wrong_fields(error, {"code": int, "message": str}):
-            yield f"is an error whose {fault}"
-        code = error.get("code")
-        if modern and code in range(-32099, -32019) and code not in _DEFINED_CODES:
-            yield f"uses the code {code}, which MCP reserves"
-    elif response.result is None:
-        yield "has a result that is not an object"
-    elif modern and "resultType" not in response.result:
-        yield "has no resultType"
-
-
-def cache_faults(result: JsonObject) -> Iterator[str]:
-    """A 2026 server must say how long its listing and its discovery may be kept."""
-    ttl = result.get("ttlMs")
-    if not isinstance(ttl, int | float) or ttl < 0:
-        yield "ttlMs must be a number, 0 or more"
-    if result.get("cacheScope") not in ("public", "private"):
-        yield 'cacheScope must be "public" or "private"'
-
-
-def wrong_fields(
-    holder: JsonObject, kinds: Mapping[str, type], *, required: bool = True
-) -> Iterator[str]:
-    for name, kind in kinds.items():
-        if holder.get(name) is None:
-            if required:
-                yield f"{name} is missing"
-        elif type(holder[name]) is not kind:
-            yield f"{name} must be {_KINDS[kind]}"
+    yield from envelope_faults(response.message, revision)
+    code = code_of(response)
+    if revision == MODERN and code in range(-32099, -32019) and code not in _DEFINED_CODES:
+        yield f"uses the code {code}, which MCP reserves"
 
 
 GIVE_A_TOKEN = "Put a token in TOOLRIG_TOKEN, or name callers in a toolrig.toml."
+BRIDGE_SSE = (
+    "That is the deprecated HTTP+SSE transport. Look for a newer endpoint, often at /mcp, or check "
+    "its tools through a bridge:\n"
+    '  toolrig check -k "not protocol" -- npx -y mcp-remote URL --transport sse-only'
+)
 #: After the answer to a later request, how long an earlier message may still get one.
 _STRAGGLER_SECONDS = 0.02
 
@@ -147,14 +123,27 @@ class ServerConnection:
             await self.client.send(await self.harmless())
         return self.stdio.unasked.pop() if self.stdio.unasked else None
 
+    async def get(self, headers: Mapping[str, str | None]) -> Response:
+        """The head of the answer to a GET for an event stream."""
+        request = RawRequest(b"", {**headers, "accept": _EVENTS}, method="GET")
+        return await self.client.send(request, wait=False)
+
     def _note_envelope(self, method: str, response: Response) -> None:
-        faults = envelope_faults(response, modern=self.modern)
-        self.wrong_envelopes |= dict.fromkeys(f"The answer to {method} {each}." for each in faults)
+        for fault in answer_faults(response, self.info.revision):
+            # Clients read discovery before they know the revision, and so do without its type.
+            is_mild = method == "server/discover" and "resultType" in fault
+            self.wrong_envelopes[(Mild if is_mild else str)(f"The answer to {method} {fault}.")] = (
+                None
+            )
 
 
 def body_of(request: RawRequest) -> JsonObject:
     assert isinstance(request.body, dict)
     return request.body
+
+
+def is_stream(response: Response) -> bool:
+    return response.headers.get("content-type", "").startswith(_EVENTS)
 
 
 def code_of(response: Response) -> object:
@@ -175,17 +164,20 @@ def told(response: Response) -> str:
     return " with ".join([*status, what])
 
 
-MOST_PAGES = 5000
 #: All the pages together may take this many times as long as one answer.
 TIMEOUTS_FOR_ALL_PAGES = 3
 
 
 @dataclass
 class Listing:
-    tools: list[JsonObject] = field(default_factory=list)
+    """Of tools, resources or prompts."""
+
+    entries: list[JsonObject] = field(default_factory=list)
     pages: int = 0
     complete: bool = False
     faults: list[str] = field(default_factory=list)
+    #: The answer that came in place of a page.
+    refusal: Response | None = None
     #: Why the pages were not read to their end, where they have none.
     endless: str | None = None
     turned_away: NotChecked | None = None
@@ -193,67 +185,58 @@ class Listing:
 
     @property
     def names(self) -> list[str]:
-        return [name_of(tool) for tool in self.tools]
+        return [name_of(entry) for entry in self.entries]
 
 
-def name_of(tool: JsonObject) -> str:
-    name = tool.get("name")
+def name_of(entry: JsonObject) -> str:
+    name = entry.get("name")
     return name if isinstance(name, str) and name else "(unnamed)"
 
 
-async def read_listing(talk: ServerConnection) -> Listing:
+async def read_listing(
+    talk: ServerConnection, method: str = "tools/list", enough_pages: int | None = None
+) -> Listing:
     listing = Listing()
     try:
-        await _read_pages(talk, listing)
+        await _read_pages(talk, method, enough_pages, listing)
+    except EndlessPages as endless:
+        listing.endless = str(endless)
+        # Its pages repeat, which does not make their entries duplicates.
+        listing.entries = list({name_of(each): each for each in listing.entries}.values())
     except NotChecked as reason:
         listing.turned_away = reason
     except NoAnswer as silence:
-        listing.faults.append(f"tools/list got no answer. {silence}")
+        listing.faults.append(f"{method} got no answer. {silence}")
         listing.timed_out = isinstance(silence, TimedOut)
-    if listing.endless:  # Its pages repeat, which does not make their tools duplicates.
-        listing.tools = list({name_of(tool): tool for tool in listing.tools}.values())
     return listing
 
 
-async def _read_pages(talk: ServerConnection, listing: Listing) -> None:
-    cursors: set[str] = set()
-    params, size, seconds = None, 0, TIMEOUTS_FOR_ALL_PAGES * talk.timeout
-    started = time.monotonic()
-    while not listing.endless:
-        response = await talk.ask(await talk.prepare("tools/list", params))
-        where = f"Page {listing.pages + 1} of tools/list" if params else "tools/list"
-        if (result := response.result) is None:
-            listing.faults.append(f"{where} got {told(response)}.")
-            return
-        listing.pages += 1
-        listing.faults += [f"In the result, {each}." for each in _page_faults(result, talk.modern)]
-        if not isinstance(page := result.get("tools"), list):
-            return
-        listing.tools += [each for each in page if isinstance(each, dict)]
-        if (cursor := result.get("nextCursor")) is None:
-            listing.complete = True
-            return
-        size += len(response.body)
-        if as_text(cursor) in cursors:
-            listing.endless = f"{where} gives the cursor {as_text(cursor)} again."
-        elif listing.pages >= MOST_PAGES or size > REPLY_LIMIT:
-            listing.endless = f"There was more after {listing.pages:,} pages and {size:,} bytes."
-        elif time.monotonic() - started > seconds:
-            listing.endless = f"There was more after {listing.pages:,} pages and {seconds:g} s."
-        cursors.add(as_text(cursor))
-        params = {"cursor": cursor}
+async def _read_pages(
+    talk: ServerConnection, method: str, enough_pages: int | None, listing: Listing
+) -> None:
+    async def ask(params: JsonObject | None) -> Response:
+        return await talk.ask(await talk.prepare(method, params))
 
-
-def _page_faults(result: JsonObject, modern: bool) -> list[str]:
-    faults = [
-        *wrong_fields(result, {"tools": list}),
-        *wrong_fields(result, {"nextCursor": str}, required=False),
-        *(cache_faults(result) if modern else ()),
-    ]
-    page = result.get("tools")
-    if isinstance(page, list) and not all(isinstance(each, dict) for each in page):
-        faults.append("each tool must be an object")
-    return faults
+    seconds, started = TIMEOUTS_FOR_ALL_PAGES * talk.timeout, time.monotonic()
+    async with aclosing(pages(ask, REPLY_LIMIT)) as responses:
+        async for response in responses:
+            if (result := response.result) is None:
+                where = f"Page {listing.pages + 1} of {method}" if listing.pages else method
+                listing.faults.append(f"{where} got {told(response)}.")
+                listing.refusal = response
+                return
+            listing.pages += 1
+            faults = result_faults(method, result, talk.info.revision)
+            listing.faults += [f"In the result, {each}." for each in faults]
+            if not isinstance(page := result.get(LISTINGS[method][0]), list):
+                return
+            listing.entries += [each for each in page if isinstance(each, dict)]
+            listing.complete = result.get("nextCursor") is None
+            if listing.pages == enough_pages:
+                return
+            if not listing.complete and time.monotonic() - started > seconds:
+                why = f"There was more after {listing.pages:,} pages and {seconds:g} s."
+                raise EndlessPages(why, response)
 
 
 TIMEOUT = 10.0
@@ -322,6 +305,10 @@ class Visit:
     listing: Listing
     #: Whether this is the revision that a new client would choose.
     first: bool
+    #: Whether to list its resources and prompts, which may make it ask its upstreams.
+    lists_all: bool = False
+    #: Those listings, by their method.
+    others: dict[str, Listing] = field(default_factory=dict)
 
     def only_if(self, applies: object) -> None:
         if not applies:

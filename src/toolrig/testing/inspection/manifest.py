@@ -7,6 +7,7 @@ from toolrig.testing.inspection import (
     portability,
     usability,
     validity,
+    wording,
 )
 from toolrig.testing.inspection.protocol.examination import OTHER_REVISIONS, PROTOCOL_RULES
 from toolrig.testing.inspection.rules import Rule
@@ -17,7 +18,9 @@ REQUIREMENTS: tuple[Rule[object], ...] = (
     OTHER_REVISIONS,
     *validity.RULES,
     *usability.RULES,
+    *wording.RULES,
     *portability.RULES,
+    *portability.LIMITS,
     *authentication.RULES,
     *fastmcp_traps.RULES,
     changes.GONE,

@@ -1,15 +1,17 @@
 """What the model providers refuse in a tool definition, as one table."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
+from typing import TypeVar
 
 from toolrig.common.schemas import Node, nodes_of, pointed_at, references, within
-from toolrig.testing.inspection.catalogue import ListedTool, ToolRule
+from toolrig.testing.inspection.catalogue import ListedTool, ListingRule, ToolRule
 from toolrig.testing.inspection.rules import Rule
 
 Finder = Callable[[ListedTool], Iterable[str]]
+Judge = TypeVar("Judge")
 
 #: A name with a hyphen is a stricter way to use the provider before the hyphen.
 PROVIDERS = {
@@ -36,6 +38,8 @@ _GEMINI = "https://github.com/googleapis/python-genai/blob/main/google/genai/typ
 # The APIs refuse these without documenting it, so the sources are reports that quote the error.
 _OPENAI_ROOT = "https://github.com/langchain-ai/langchainjs/issues/9804"
 _OPENAI_ITEMS = "https://github.com/sigoden/aichat/pull/1049"
+_OPENAI_PROPERTIES = "https://github.com/openai/openai-agents-python/pull/454"
+_OPENAI_COUNT = "https://github.com/zed-industries/zed/issues/42393"
 _ANTHROPIC_ROOT = "https://github.com/perplexityai/perplexity-node/issues/11"
 _ANTHROPIC_ARGUMENTS = (
     "https://glama.ai/mcp/servers/@magemaclean/azure-devops-mcp/blob/"
@@ -44,6 +48,11 @@ _ANTHROPIC_ARGUMENTS = (
 
 _FORMATS = {"date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"}
 _BOUNDS = "minimum maximum exclusiveMinimum exclusiveMaximum multipleOf minLength maxLength"
+_GIVE_A_TYPE = {"type", "$ref", "anyOf", "oneOf", "allOf", "enum", "const"}
+#: The fields of `Schema` in Google's SDK, which refuses any other.
+_GEMINI_FIELDS = """additionalProperties anyOf default description enum example format items
+    maxItems maxLength maxProperties maximum minItems minLength minProperties minimum nullable
+    pattern properties propertyOrdering required title type"""
 
 
 def _name_unlike(pattern: str) -> Finder:
@@ -62,11 +71,12 @@ def _at_the_root(keywords: str) -> Finder:
     return lambda entry: [each for each in keywords.split() if each in entry.tool.input_schema]
 
 
-def _keywords(words: str) -> Finder:
-    keywords = frozenset(words.split())
+def _keywords(words: str, *, allowed: bool = False) -> Finder:
+    """The places that have one of these keywords. If they are `allowed`, any other."""
+    named = frozenset(words.split())
 
     def find(entry: ListedTool) -> Iterator[str]:
-        if not keywords.isdisjoint(entry.keywords):
+        if keywords := (entry.keywords - named if allowed else entry.keywords & named):
             for node in entry.inputs:
                 if found := [each for each in node.schema if each in keywords]:
                     yield f"{' and '.join(found)} on {node.label}"
@@ -118,6 +128,26 @@ def _lacks_items(node: Node) -> bool:
     return node.is_a("array") and not isinstance(node.schema.get("items"), dict | bool)
 
 
+def _lacks_properties(entry: ListedTool) -> list[str]:
+    root = entry.tool.input_schema
+    return ["its input"] if root.get("type") == "object" and "properties" not in root else []
+
+
+def _has_untyped_items(node: Node) -> bool:
+    items = node.schema["items"]
+    return items is True or (isinstance(items, dict) and _GIVE_A_TYPE.isdisjoint(items))
+
+
+def _has_more_than_text(node: Node) -> bool:
+    values = node.schema["enum"]
+    return isinstance(values, list) and not all(isinstance(each, str) for each in values)
+
+
+def _unions(entry: ListedTool) -> int:
+    arguments = (node.schema for node in entry.inputs if node.under == "properties")
+    return sum("anyOf" in each or isinstance(each.get("type"), list) for each in arguments)
+
+
 def _looks_around(node: Node) -> object:
     return re.search(r"\(\?<?[=!]", str(node.schema["pattern"]))
 
@@ -147,6 +177,11 @@ _TABLE: tuple[tuple[str, str, str, Finder, str, str], ...] = (
     ("openai", "items", "an array with no `items` schema, such as a tuple",
      _where(_lacks_items, "type", "no items for"),
      "Give the array `items`, or use an object.", _OPENAI_ITEMS),
+    ("openai", "properties", "an input with no `properties`",
+     _lacks_properties, 'Give it "properties": {}.', _OPENAI_PROPERTIES),
+    ("openai-strict", "items", "an array whose items have no type",
+     _where(_has_untyped_items, "items", "the items of"),
+     "Give `items` a type.", _OPENAI_KEYWORDS),
     ("openai-strict", "optional", "an optional field",
      _optional, "Require each field, and let an optional one be null.", _OPENAI_STRICT),
     ("openai-strict", "open", "an open object or a free-key map", _OPEN, _CLOSE, _OPENAI_STRICT),
@@ -175,10 +210,20 @@ _TABLE: tuple[tuple[str, str, str, Finder, str, str], ...] = (
      _name_unlike(r"[A-Za-z_][A-Za-z0-9_.:-]{0,127}"), _RENAME, _GEMINI),
     ("gemini", "arguments", "an argument's name that is not an identifier of up to 64 characters",
      _arguments_unlike(r"[A-Za-z_][A-Za-z0-9_]{0,63}"), _RENAME, _GEMINI),
-    ("gemini-openapi", "keywords", "$ref, const, a list of types, or the like",
-     _either(_keywords("$ref const oneOf allOf not prefixItems exclusiveMinimum exclusiveMaximum"),
-             _where(_has_types, "type", "a list of types on")),
+    ("gemini-openapi", "keywords", "$schema, $ref, const, an enum of numbers, or the like",
+     _either(_keywords(_GEMINI_FIELDS, allowed=True),
+             _where(_has_types, "type", "a list of types on"),
+             _where(_has_more_than_text, "enum", "an enum of more than text on")),
      "Have the host send the schema as `parametersJsonSchema`.", _GEMINI),
+)
+_FEWER = "Offer fewer tools at once, or let the user choose among them."
+#: For all the tools of one request: provider, rule, what is counted, the most, each tool's share.
+_LIMITS: tuple[tuple[str, str, str, int, Callable[[ListedTool], int], str], ...] = (
+    ("openai", "tools", "tools", 128, lambda entry: 1, _OPENAI_COUNT),
+    ("anthropic-strict", "tools", "tools", 20, lambda entry: 1, _ANTHROPIC_STRICT),
+    ("anthropic-strict", "optional", "optional arguments", 24,
+     lambda entry: len(list(_optional(entry))), _ANTHROPIC_STRICT),
+    ("anthropic-strict", "unions", "arguments of several types", 16, _unions, _ANTHROPIC_STRICT),
 )
 # fmt: on
 
@@ -188,23 +233,35 @@ def _rule(provider: str, name: str, what: str, finder: Finder, fix: str, source:
         found = dict.fromkeys(finder(entry))
         return [f"{entry.tool.name}: {', '.join(found)}"] if found else []
 
-    # Providers that refuse the same thing share a message, so that it is reported once.
-    who = " and ".join(PROVIDERS[row[0]] for row in _TABLE if row[2] == what)
-    behaviour, problem = f"No tool has {what}.", f"{who} would refuse {what}."
+    behaviour, problem = f"No tool has {what}.", f"{PROVIDERS[provider]} would refuse {what}."
     id = f"portability:{provider}:{name}"
     return Rule(id, source, behaviour, judge=judge, problem=problem, fix=fix, warns=True)
 
 
+def _limit(
+    provider: str, name: str, what: str, most: int, share: Callable[[ListedTool], int], source: str
+) -> ListingRule:
+    def judge(listing: Sequence[ListedTool]) -> list[str]:
+        total = sum(map(share, listing))
+        return [f"The listing has {total:,}."] if total > most else []
+
+    behaviour = f"The listing has at most {most} {what}."
+    problem = f"{PROVIDERS[provider]} would refuse a request with over {most} {what}."
+    id = f"portability:{provider}:{name}"
+    return Rule(id, source, behaviour, judge=judge, problem=problem, fix=_FEWER, warns=True)
+
+
 RULES = tuple(_rule(*row) for row in _TABLE)
+LIMITS = tuple(_limit(*row) for row in _LIMITS)
 
 
 def provider_of(rule_id: str) -> str:
     return rule_id.split(":")[1]
 
 
-def rules_for(providers: Collection[str]) -> list[ToolRule]:
-    """Every rule, as a warning. Or only the named providers' rules, which then fail."""
+def chosen(rules: Iterable[Rule[Judge]], providers: Collection[str]) -> list[Rule[Judge]]:
+    """Those of each provider's default mode, as warnings. Or the named ones', which then fail."""
     if not providers:
-        return list(RULES)
+        return [each for each in rules if "-" not in provider_of(each.id)]
     named = {*providers, *(each.partition("-")[0] for each in providers)}
-    return [replace(each, warns=False) for each in RULES if provider_of(each.id) in named]
+    return [replace(each, warns=False) for each in rules if provider_of(each.id) in named]

@@ -1,7 +1,7 @@
 """A rule: a requirement, how to judge it, and what to say when it is broken."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Generic, TypeVar
 
 from toolrig.testing.requirements import Requirement
@@ -16,6 +16,10 @@ MOST_EVIDENCE = 8
 
 class Mild(str):
     """Evidence that only warns, under a rule whose other evidence fails."""
+
+
+class Usual(Mild):
+    """Evidence of what common SDKs do, and a server's author seldom can change."""
 
 
 class NotChecked(Exception):
@@ -35,6 +39,8 @@ class Rule(Requirement, Generic[Judge]):
     problem: str
     fix: str
     warns: bool = False
+    #: Whether most servers break it, so that one line says enough.
+    brief: bool = False
     #: "http" or "stdio", for a rule of one of MCP's transports.
     only_on: str | None = None
 
@@ -49,7 +55,12 @@ class Rule(Requirement, Generic[Judge]):
         if (more := len(lines) - MOST_EVIDENCE) > 1:
             lines[MOST_EVIDENCE:] = [f"and {more:,} more"]
         status = Status.FAILED if grave else Status.WARNED
-        return self._result(status, self.problem, tool, lines, self.fix)
+        result = self._result(status, self.problem, tool, lines, self.fix)
+        if is_usual := all(isinstance(each, Usual) for each in evidence):
+            result = replace(result, message=f"{lines[0]} Common SDKs do the same.")
+        if is_usual or self.brief:
+            result = replace(result, facts={**result.facts, "brief": True})
+        return result
 
     def not_checked(self, reason: NotChecked, tool: str | None = None) -> Result:
         return self._result(Status.SKIPPED, f"Not checked: {reason}", tool, fix=reason.fix)
@@ -77,6 +88,7 @@ def rule(
     problem: str,
     fix: str,
     warns: bool = False,
+    brief: bool = False,
     only_on: str | None = None,
 ) -> Callable[[Given], Rule[Given]]:
     """Make a rule of its judge."""
@@ -88,6 +100,7 @@ def rule(
         problem=problem,
         fix=fix,
         warns=warns,
+        brief=brief,
         only_on=only_on,
     )
 

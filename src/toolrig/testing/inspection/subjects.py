@@ -18,7 +18,7 @@ from toolrig.common.json import JsonObject, dotted, object_at
 from toolrig.common.text import did_you_mean
 from toolrig.testing.config import Config, load
 from toolrig.testing.config.loading import FILE_NAME
-from toolrig.testing.inspection.connection import CallerCredential
+from toolrig.testing.inspection.connection import BRIDGE_SSE, CallerCredential
 from toolrig.testing.results import CannotRun
 from toolrig.testing.rig import AsyncRig
 from toolrig.testing.secrets import SECRET_NAME, SHORTEST_SURE_SECRET, possible_secrets, secrets_in
@@ -116,7 +116,7 @@ def _hosted(name: str, entry: _Entry, folder: Path) -> HostEntry:
         return _VARIABLE.sub(value_of, text)
 
     if entry.type == "sse":
-        raise CannotRun(f"{name} uses the deprecated HTTP+SSE transport, which cannot be checked.")
+        raise CannotRun(f'{name} has the type "sse". {BRIDGE_SSE}')
     if entry.env_file:
         raise CannotRun(f"{name} has an envFile, which is not read. Move its variables to env.")
     if entry.command:
@@ -133,6 +133,7 @@ def _hosted(name: str, entry: _Entry, folder: Path) -> HostEntry:
     return HostEntry(name, filled(entry.url), headers)
 
 
+_HEADER = re.compile(r"([\w!#$%&'*+.^`|~-]+):[ \t]*([!-~][ -~]*)", re.ASCII)
 FORMS = """
   toolrig check -- python server.py        a command, on stdio
   toolrig check http://127.0.0.1:8000/mcp  a URL
@@ -175,6 +176,15 @@ class Subject:
         async with AsyncRig(target, path=path) if path else AsyncRig(target) as rig:
             yield rig
 
+    def credentials(self) -> list[str]:
+        """Only those that are named as such, and are too long to be in a text by chance."""
+        found = [*secrets_in([], os.environ)]
+        for each in self.callers.values():
+            found += [value.rpartition(" ")[2] for value in each.headers.values()]
+        if isinstance(self.target, Command):
+            found += secrets_in([os.fspath(word) for word in self.target.argv], self.target.env)
+        return [each for each in found if len(each) >= SHORTEST_SURE_SECRET]
+
     def lasting_secrets(self) -> Iterator[str | None]:
         """For a snapshot. A password that is a plain word would make it differ by machine."""
         yield from (each.token for each in self.callers.values())
@@ -183,6 +193,8 @@ class Subject:
     def secrets(self) -> Iterator[str | None]:
         """The tokens, and whatever else the server was given under a name that says secret."""
         yield from secrets_in([], os.environ)
+        for each in self.callers.values():
+            yield from secrets_in([], each.plain_headers)
         if isinstance(self.target, Config):
             yield from self.target.secrets()
             return
@@ -227,6 +239,37 @@ def subject_of(
     return Subject(target, target, _callers(own, variable, target))
 
 
+def with_headers(subject: Subject, lines: Sequence[str]) -> Subject:
+    """With each `Name: value` of a command line in every request."""
+    if not lines:
+        return subject
+    target = subject.target
+    if isinstance(target, Command) or (isinstance(target, Config) and target.command):
+        raise CannotRun("--header is for a server on HTTP, and this one is a command, on stdio.")
+    headers = {}
+    for number, line in enumerate(lines, 1):
+        if not (found := _HEADER.fullmatch(line.strip())):
+            # It is not quoted, since it may be a token.
+            which = f" number {number}" * (len(lines) > 1)
+            raise CannotRun(f'--header{which} must be "Name: value", in ASCII and on one line.')
+        headers[found[1].lower()] = found[2]
+    callers = {}
+    for name, each in subject.callers.items():
+        # Callers that a file names have their own credentials, so there a header is everyone's.
+        secret = {} if isinstance(target, Config) else _secret_ones(headers)
+        plain = {header: value for header, value in headers.items() if header not in secret}
+        callers["--header" if secret and len(subject.callers) == 1 else name] = CallerCredential(
+            None if "authorization" in secret else each.token,
+            {**each.headers, **secret},
+            {**each.plain_headers, **plain},
+        )
+    return replace(subject, callers=callers)
+
+
+def _secret_ones(headers: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in headers.items() if SECRET_NAME.search(name)}
+
+
 def _callers(
     own: CallerCredential, variable: str, target: str | list[str]
 ) -> dict[str, CallerCredential]:
@@ -246,7 +289,7 @@ def _described(config: Config) -> dict[str, CallerCredential]:
 def _from_host(file: Path, name: str | None, own: CallerCredential, variable: str) -> Subject:
     hosted = read_host_file(file, name)
     target = hosted.target
-    secret = {name: value for name, value in hosted.headers.items() if SECRET_NAME.search(name)}
+    secret = _secret_ones(hosted.headers)
     plain = {name: value for name, value in hosted.headers.items() if name not in secret}
     token, source = own.token, variable
     if isinstance(target, Command):

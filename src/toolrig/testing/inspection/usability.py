@@ -9,8 +9,18 @@ from toolrig.testing.inspection.catalogue import ListedTool
 from toolrig.testing.inspection.rules import OWN, modern, rule
 
 KEY_NAME = re.compile(
-    r"idempot|dedup|^(client|request|operation)[_-]?(request[_-]?)?(id|key|token)$", re.I
+    r"idempoten(cy|ce|t)([_-]?(id|key|token))?$|dedup(e|lication)?[_-]?(id|key|token)$"
+    r"|^(client|request|operation)[_-]?(request[_-]?)?(id|key|token)$",
+    re.IGNORECASE,
 )
+#: The first of these words in a tool's name says what a second call would do.
+_ADDS = """add append buy charge clone copy create duplicate enqueue fork import increment
+    insert invite new pay place post publish push refund reply send submit transfer
+    trigger upload"""
+_REPEATS = """archive assign cancel clear close delete destroy disable drop edit enable mark modify
+    move patch purge put remove rename replace reset revoke set stop unassign uninstall unlink
+    update upsert check count describe download fetch find get list query read search show view"""
+_DOUBLES = dict.fromkeys(_ADDS.split(), True) | dict.fromkeys(_REPEATS.split(), False)
 #: With one of these, an object's properties may be defined somewhere else.
 _COMPOSED = IN_PLACE | {"$ref", "patternProperties"}
 
@@ -37,7 +47,7 @@ def name(entry: ListedTool) -> Iterator[str]:
     fix="Say what it does, and when to use it.",
     warns=True,
 )
-def config(entry: ListedTool) -> Iterator[str]:
+def described(entry: ListedTool) -> Iterator[str]:
     if not entry.tool.description.strip():
         yield f"{entry.tool.name} has none."
 
@@ -73,9 +83,10 @@ def _stands_alone(node: Node) -> bool:
     "schema:closed",
     modern("server/tools#tool"),
     "The input schema refuses arguments that it does not name.",
-    problem="Unknown arguments are allowed, so a misspelt one, such as dryrun, may go unnoticed.",
-    fix='Set "additionalProperties": false, and refuse them.',
+    problem="A misspelt argument is not ruled out.",
+    fix='Set "additionalProperties": false on each object, and refuse unknown arguments.',
     warns=True,
+    brief=True,
 )
 def closed(entry: ListedTool) -> Iterator[str]:
     places = [
@@ -114,17 +125,20 @@ def _is_annotated(entry: ListedTool) -> bool:
     "schema:retry",
     OWN,
     "Each write can be retried safely: it is idempotent, or takes an idempotency key.",
-    problem="The write cannot be retried safely: if its reply is lost, a retry does it twice.",
+    problem="If the reply to this write is lost, a retry may do it twice.",
     fix="Take an idempotency_key argument. If repeating it is harmless, set idempotentHint.",
     warns=True,
 )
 def retry(entry: ListedTool) -> Iterator[str]:
     tool = entry.tool
-    if not _is_annotated(entry) or tool.read_only or tool.annotations.get("idempotentHint"):
+    words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", tool.name).lower())
+    # A name that does not tell counts only where the tool says that it writes.
+    doubles = next((_DOUBLES[each] for each in words if each in _DOUBLES), _is_annotated(entry))
+    if not doubles or tool.read_only or tool.annotations.get("idempotentHint"):
         return
     arguments = (name for node in entry.inputs for name in node.properties)
     if not entry.key and not any(map(KEY_NAME.search, arguments)):
         yield f"{tool.name} has neither a key nor idempotentHint."
 
 
-RULES = (name, config, required, closed, annotated, retry)
+RULES = (name, described, required, closed, annotated, retry)

@@ -11,8 +11,8 @@ from toolrig.client.mcp.mirroring import mirrored_paths
 from toolrig.common.json import JsonObject, as_text, dotted
 from toolrig.common.schemas import MISSING, Node, pointed_at, references
 from toolrig.testing.inspection.catalogue import ListedTool
-from toolrig.testing.inspection.connection import wrong_fields
 from toolrig.testing.inspection.rules import Mild, legacy, modern, rule
+from toolrig.testing.message_shapes import tool_faults
 from toolrig.wire import mcp
 
 KNOWN_DIALECT = re.compile(
@@ -20,7 +20,6 @@ KNOWN_DIALECT = re.compile(
 )
 #: The first revision to say that a schema with no `$schema` is 2020-12.
 DEFAULT_DIALECT_SINCE = "2025-11-25"
-HINTS = dict.fromkeys(("readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint"), bool)
 
 
 def _schemas(entry: ListedTool) -> Iterator[tuple[str, list[Node]]]:
@@ -29,19 +28,23 @@ def _schemas(entry: ListedTool) -> Iterator[tuple[str, list[Node]]]:
             yield name, nodes
 
 
+def _doubt(name: str, line: str) -> str:
+    """Clients pass an input schema on, but compile an output schema, and stop if they cannot."""
+    return Mild(line) if name == "inputSchema" else line
+
+
 @rule(
     "schema:entry",
     modern("server/tools#tool"),
     "Each tool has a name, and its other fields have the right types.",
     problem="The tool's entry is malformed. Some clients then refuse the whole listing.",
-    fix="Give each field the type that MCP's Tool has for it.",
+    fix="Give each field the type that MCP's Tool has for it, and each property an object.",
 )
 def well_formed(entry: ListedTool) -> Iterator[str]:
-    raw = entry.tool.raw
-    optional = {"title": str, "description": str, "annotations": dict, "outputSchema": dict}
-    yield from wrong_fields(raw, {"name": str})
-    yield from wrong_fields(raw, optional, required=False)
-    yield from wrong_fields(entry.tool.annotations, HINTS, required=False)
+    raw = entry.tool.raw if entry.inputs else {**entry.tool.raw, "inputSchema": {}}
+    # The revisions before 2026 have one shape.
+    for is_modern in {each == mcp.MODERN for each in entry.revisions}:
+        yield from tool_faults(raw, mcp.MODERN if is_modern else mcp.OLDEST)
 
 
 @rule(
@@ -89,8 +92,10 @@ def valid(entry: ListedTool) -> Iterator[str]:
         dialect = schema.get("$schema")
         known = KNOWN_DIALECT.fullmatch(str(dialect))
         if isinstance(dialect, str) and not known:
-            yield Mild(f"{name} was not checked: its dialect, {as_text(dialect)}, is unknown.")
+            yield _doubt(name, f"{name} has an unknown dialect, {as_text(dialect)}.")
             continue
+        if known and known[1] == "draft-04" and name == "outputSchema":
+            yield f"{name} is in draft-04, which the TypeScript SDK 2 refuses."
         fault = _meta_fault(schema, known[1] if known else "draft/2020-12")
         if fault and dialect is None and max(entry.revisions) < DEFAULT_DIALECT_SINCE:
             fault = _meta_fault(schema, "draft-07") and fault
@@ -99,7 +104,7 @@ def valid(entry: ListedTool) -> Iterator[str]:
         for node in nodes:
             pattern = node.schema.get("pattern")
             if isinstance(pattern, str) and not _is_regex(pattern):
-                yield Mild(f"In {name}, {as_text(pattern)} is no JavaScript regular expression.")
+                yield _doubt(name, f"In {name}, {as_text(pattern)} is no JavaScript pattern.")
 
 
 @cache
@@ -125,6 +130,11 @@ def _meta_fault(schema: JsonObject, draft: str) -> str | None:
 
 @lru_cache(maxsize=256)
 def _is_regex(pattern: str) -> bool:
+    """As Ajv compiles it, with the `u` flag: a backslash may not precede just any punctuation."""
+    for part in re.findall(r"\[(?:\\.|[^\]\\])*\]?|\\.", pattern):
+        allowed = r"^$\.*+?()[]{}|/" + "-" * part.startswith("[")
+        if any(not (each.isalnum() or each in allowed) for each in re.findall(r"\\(.)", part)):
+            return False
     text = pattern.encode(errors="replace").decode()
     return jsonschema_rs.is_valid({"format": "regex"}, text, validate_formats=True)
 
@@ -149,7 +159,7 @@ def refs(entry: ListedTool) -> Iterator[str]:
             elif address in resources:
                 roots = [resources[address]]
             elif urlsplit(address).scheme:
-                yield Mild(f"{where}, which clients must not fetch. Neither did this check.")
+                yield _doubt(name, f"{where}, which clients must not fetch. Nor did this check.")
                 continue
             else:
                 roots = []

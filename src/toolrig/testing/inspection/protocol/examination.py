@@ -17,7 +17,7 @@ from toolrig.testing.inspection.connection import (
     Visit,
     read_listing,
 )
-from toolrig.testing.inspection.protocol import lifecycle, messages, tools, transports
+from toolrig.testing.inspection.protocol import lifecycle, listings, messages, transports
 from toolrig.testing.inspection.rules import NotChecked, Rule, modern
 from toolrig.testing.results import Result
 from toolrig.wire import mcp
@@ -29,13 +29,15 @@ PROTOCOL_RULES: Sequence[ProtocolRule] = (
     lifecycle.handshake,
     lifecycle.capability,
     lifecycle.ping,
-    tools.listing,
-    tools.paging,
-    tools.bad_cursor,
+    listings.listing,
+    listings.paging,
+    listings.bad_cursor,
     messages.unknown_method,
     messages.unknown_tool,
-    tools.stable_listing,
+    listings.stable_listing,
     messages.ids,
+    listings.prompts,
+    listings.resources,
     messages.answers,
     messages.notifications,
     lifecycle.request_meta,
@@ -63,8 +65,11 @@ _STALLED = NotChecked("the server had stopped answering.", "If it is only slow, 
 #: These judge what has been heard already, so a server that has stalled cannot hold them up.
 _SILENT = (
     *(lifecycle.discovery, lifecycle.handshake, lifecycle.capability),
-    *(tools.listing, tools.paging, messages.answers, transports.stdout),
+    *(listings.listing, listings.paging, messages.answers, transports.stdout),
 )
+#: In 2026 these come first. On stdio, the TypeScript SDK reads the revision only until a request
+#: other than discovery has settled it.
+_OPENING: Sequence[ProtocolRule] = (lifecycle.unknown_revision, lifecycle.request_meta)
 
 
 @dataclass
@@ -75,19 +80,32 @@ class Findings:
     listing: Listing
     by_rule: dict[str, list[str] | NotChecked] = field(default_factory=dict)
     stalled: bool = False
+    #: The listings of resources and prompts, by their method.
+    others: dict[str, Listing] = field(default_factory=dict)
 
 
 async def examine(
-    server: Server, credential: CallerCredential, revision: str | None = None
+    server: Server,
+    credential: CallerCredential,
+    revision: str | None = None,
+    *,
+    lists_all: bool = False,
 ) -> Findings:
     """Raises NoAnswer or ActionError if no conversation can be opened."""
     async with server.connect(credential, revision) as talk:
         await talk.start()
-        visit = Visit(talk, await read_listing(talk), first=revision is None)
-        findings = Findings(talk.info, visit.listing, stalled=visit.listing.timed_out)
+        findings = Findings(talk.info, Listing())
+        visit = Visit(talk, findings.listing, revision is None, lists_all, findings.others)
+        for probe in _OPENING if talk.modern else ():
+            await _try(probe, visit, findings)
+        findings.listing = await read_listing(talk)
+        visit = replace(visit, listing=findings.listing)
         for probe in PROTOCOL_RULES:
-            if not probe.applies_on(server.transport):
+            if probe.id in findings.by_rule or not probe.applies_on(server.transport):
                 continue
+            findings.stalled |= any(
+                each.timed_out for each in (visit.listing, *visit.others.values())
+            )
             if findings.stalled and probe not in _SILENT:
                 findings.by_rule[probe.id] = _STALLED
             else:
@@ -113,13 +131,14 @@ async def _try(probe: ProtocolRule, visit: Visit, findings: Findings) -> None:
     findings.by_rule[probe.id] = evidence
 
 
-async def examine_older(
+async def examine_others(
     server: Server, credential: CallerCredential, first: Findings
 ) -> tuple[list[Findings], Result | None]:
-    """The revisions before the first, side by side, and a verdict on how they were met."""
+    """The other revisions, side by side, and a verdict on how they were met."""
     known = REVISIONS if server.transport == "stdio" else mcp.REVISIONS
-    older = [each for each in known if each < first.info.revision]
-    if not older:
+    others = [mcp.MODERN] if first.info.also_modern else []
+    others += [each for each in known if each < first.info.revision]
+    if not others:
         return [], None
     if first.stalled or first.listing.endless:
         reason = NotChecked(
@@ -133,10 +152,10 @@ async def examine_older(
         except (NoAnswer, ActionError) as error:
             return error
 
-    outcomes = await asyncio.gather(*map(attempt, older))
+    outcomes = await asyncio.gather(*map(attempt, others))
     found: list[Findings] = []
     evidence: list[str] = []
-    for revision, outcome in zip(older, outcomes, strict=True):
+    for revision, outcome in zip(others, outcomes, strict=True):
         # Two copies of a server may want the same port or lock, so it gets a turn alone.
         if not evidence and _may_have_clashed(outcome, first):
             outcome = await attempt(revision)

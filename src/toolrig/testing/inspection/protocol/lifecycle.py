@@ -3,16 +3,9 @@
 from toolrig.client import RawRequest
 from toolrig.client.mcp.http import SESSION_HEADER
 from toolrig.common.json import object_at
-from toolrig.testing.inspection.connection import (
-    Evidence,
-    Visit,
-    body_of,
-    cache_faults,
-    code_of,
-    told,
-    wrong_fields,
-)
+from toolrig.testing.inspection.connection import Evidence, Visit, body_of, code_of, told
 from toolrig.testing.inspection.rules import Mild, legacy, modern, rule
+from toolrig.testing.message_shapes import CACHE_HINTS, misfits, result_faults
 from toolrig.wire import mcp
 from toolrig.wire.jsonrpc import INVALID_PARAMS
 
@@ -24,32 +17,30 @@ VERSION_HEADER = "mcp-protocol-version"
     "protocol:discovery",
     modern("server/discover"),
     "server/discover gives the revisions, the capabilities and cache hints.",
-    problem="The answer to server/discover is incomplete, so clients may refuse it.",
-    fix="Send supportedVersions, capabilities, ttlMs and cacheScope.",
+    problem="The answer to server/discover is malformed, so clients may refuse it.",
+    fix="Send supportedVersions, capabilities, ttlMs and cacheScope, and no null field.",
 )
 async def discovery(visit: Visit) -> Evidence:
     visit.only_if(visit.talk.modern)
     result = visit.talk.info.response.result or {}
-    fields = {"supportedVersions": list, "capabilities": dict}
-    for fault in (*wrong_fields(result, fields), *cache_faults(result)):
+    for fault in result_faults("server/discover", result, mcp.MODERN):
         yield f"{fault}."
+    for fault in misfits(result, CACHE_HINTS):  # Clients do without them here.
+        yield Mild(f"{fault}.")
 
 
 @rule(
     "protocol:handshake",
     legacy("basic/lifecycle#initialization"),
     "initialize gives the revision, the capabilities, and the server's name and version.",
-    problem="The answer to initialize is incomplete, so clients may refuse it.",
-    fix="Send protocolVersion, capabilities, and serverInfo with a name and a version.",
+    problem="The answer to initialize is malformed, so clients refuse the server.",
+    fix="Send protocolVersion, capabilities, serverInfo with name and version, and no null field.",
 )
 async def handshake(visit: Visit) -> Evidence:
     visit.only_if(not visit.talk.modern)
     result = visit.talk.info.response.result or {}
-    for fault in wrong_fields(result, {"capabilities": dict, "serverInfo": dict}):
+    for fault in result_faults("initialize", result, visit.talk.info.revision):
         yield f"{fault}."
-    if isinstance(identity := result.get("serverInfo"), dict):
-        for fault in wrong_fields(identity, {"name": str, "version": str}):
-            yield f"serverInfo.{fault}."
 
 
 @rule(
@@ -60,9 +51,9 @@ async def handshake(visit: Visit) -> Evidence:
     fix='Add "tools": {} to the capabilities.',
 )
 async def capability(visit: Visit) -> Evidence:
-    visit.only_if(visit.listing.tools)
+    visit.only_if(visit.listing.entries)
     capabilities = visit.talk.info.capabilities
-    if not isinstance(capabilities.get("tools"), dict):
+    if "tools" not in capabilities:
         yield f"It declares {', '.join(capabilities) or 'nothing'}."
 
 

@@ -2,7 +2,7 @@
 
 from toolrig.client import Response, ServerExited
 from toolrig.testing.inspection.connection import Evidence, Visit, body_of, code_of, told
-from toolrig.testing.inspection.rules import JSON_RPC, Mild, modern, rule
+from toolrig.testing.inspection.rules import JSON_RPC, Usual, modern, rule
 from toolrig.wire.jsonrpc import INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, PARSE_ERROR
 
 _BROKEN_JSON = b'{"jsonrpc": "2.0", "method": }'
@@ -71,25 +71,22 @@ async def unknown_method(visit: Visit) -> Evidence:
     if code_of(response) != METHOD_NOT_FOUND or not status_is_right:
         # Before 2026, the official Python SDK answers -32602.
         grave = talk.modern or not _is_refusal(response)
-        yield (str if grave else Mild)(f"It got {told(response)}.")
+        yield (str if grave else Usual)(f"An unknown method got {_briefly(response)}.")
 
 
 @rule(
     "protocol:unknown-tool",
     modern("server/tools#error-handling"),
     "A call to an unknown tool gets error -32602.",
-    problem="A call to a tool that does not exist does not get error -32602.",
-    fix="Answer with that JSON-RPC error. isError is for a tool that ran and failed.",
+    problem="A call to a tool that does not exist is answered as a success.",
+    fix="Answer with error -32602, or at least with isError.",
 )
 async def unknown_tool(visit: Visit) -> Evidence:
     response = await visit.talk.ask(await visit.talk.call_to_nothing())
     if code_of(response) == INVALID_PARAMS:
         return
-    if (code := code_of(response)) is not None:
-        yield Mild(f"It got error {code}.")
-    else:  # The official SDKs and FastMCP answer with isError.
-        refused = _is_refusal(response) or (response.result or {}).get("isError") is True
-        yield (Mild if refused else str)(f"It got {told(response)}.")
+    refused = _is_refusal(response) or (response.result or {}).get("isError") is True
+    yield (Usual if refused else str)(f"An unknown tool got {_briefly(response)}.")
 
 
 @rule(
@@ -101,20 +98,29 @@ async def unknown_tool(visit: Visit) -> Evidence:
 )
 async def malformed(visit: Visit) -> Evidence:
     talk = visit.talk
-    for what, code in (("A number for a method", INVALID_REQUEST), ("Broken JSON", PARSE_ERROR)):
+    for what, code in (("An invalid request", INVALID_REQUEST), ("Broken JSON", PARSE_ERROR)):
         request = await talk.harmless()
         request.body = _BROKEN_JSON if code == PARSE_ERROR else {**body_of(request), "method": 7}
         try:
             response = await talk.overhear(request)
         except ServerExited as death:
-            yield f"{what} ended it. {death}"
+            # The official Go SDK does this. On stdio only the host writes, and it writes JSON.
+            yield Usual(f"{what} ended the server.")
+            yield Usual(str(death))
             continue
-        if response is None:  # As on the official SDKs.
-            yield Mild(f"{what} got no answer.")
+        if response is None:
+            yield Usual(f"{what} got no answer.")
         elif response.rpc_error is None:
-            yield (Mild if _is_refusal(response) else str)(f"{what} got {told(response)}.")
+            yield (Usual if _is_refusal(response) else str)(f"{what} got {told(response)}.")
         elif code_of(response) != code:
-            yield Mild(f"{what} got error {code_of(response)}, not {code}.")
+            yield Usual(f"{what} got error {code_of(response)}, not {code}.")
+
+
+def _briefly(response: Response) -> str:
+    code = code_of(response)
+    return (
+        f"error {code}" if code is not None and response.status in (None, 200) else told(response)
+    )
 
 
 def _is_refusal(response: Response) -> bool:

@@ -1,13 +1,13 @@
 """Rules that belong to one transport."""
 
-from toolrig.client import RawRequest
+from toolrig.client import ConnectionLost
 from toolrig.client.mcp.http import SESSION_HEADER
-from toolrig.testing.inspection.connection import Evidence, Visit, code_of, told
+from toolrig.testing.inspection.connection import Evidence, Visit, code_of, is_stream, told
 from toolrig.testing.inspection.protocol.lifecycle import NO_SUCH_REVISION, VERSION_HEADER
 from toolrig.testing.inspection.rules import legacy, modern, rule
 from toolrig.wire import mcp
 
-FOREIGN_ORIGIN = "http://toolrig.invalid"
+FOREIGN_HOST = "toolrig.invalid"
 
 
 @rule(
@@ -42,18 +42,29 @@ async def headers(visit: Visit) -> Evidence:
 @rule(
     "protocol:origin",
     modern("basic/transports/streamable-http#security--endpoint"),
-    "A request from a foreign Origin is refused.",
-    problem="Origin is not checked, so a web page could reach a local server by DNS rebinding.",
+    "A request from a foreign Origin is refused, under the server's own Host or a foreign one.",
+    problem="A request from a foreign web page is served.",
     fix="Answer HTTP 403 to any Origin that is not on a list of your own.",
     warns=True,
     only_on="http",
 )
 async def origin(visit: Visit) -> Evidence:
-    request = await visit.talk.harmless()
-    request.headers["origin"] = FOREIGN_ORIGIN
-    response = await visit.talk.client.send(request)
-    if (response.status or 0) < 400:
-        yield f"A request from {FOREIGN_ORIGIN} was served."
+    async def serves(**headers: str) -> bool:
+        request = await visit.talk.harmless()
+        request.headers.update(headers, origin=f"http://{FOREIGN_HOST}")
+        try:
+            return 200 <= ((await visit.talk.client.send(request)).status or 0) < 300
+        except ConnectionLost:  # One way for a proxy to refuse a name.
+            return False
+
+    # After DNS rebinding, a page's own name leads to the server: it is in both headers.
+    if await serves(host=FOREIGN_HOST):
+        yield (
+            f"A request with {FOREIGN_HOST} as its Host and its Origin was served. On a local "
+            "address and with no token, such a server is open to DNS rebinding."
+        )
+    elif await serves():
+        yield "Origin is ignored. A foreign Host is refused, which does stop DNS rebinding."
 
 
 @rule(
@@ -84,11 +95,8 @@ async def session(visit: Visit) -> Evidence:
 )
 async def get(visit: Visit) -> Evidence:
     visit.only_if(not visit.talk.modern)
-    usual = (await visit.talk.harmless()).headers
-    request = RawRequest(b"", {**usual, "accept": "text/event-stream"}, method="GET")
-    response = await visit.talk.client.send(request, wait=False)
-    is_stream = response.headers.get("content-type", "").startswith("text/event-stream")
-    if response.status != 405 and not is_stream:
+    response = await visit.talk.get((await visit.talk.harmless()).headers)
+    if response.status != 405 and not is_stream(response):
         yield f"It got HTTP {response.status}."
 
 

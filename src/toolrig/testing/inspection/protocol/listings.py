@@ -1,4 +1,4 @@
-"""Rules on tools/list."""
+"""Rules on the listings: of tools, and of the resources and prompts that a server declares."""
 
 from toolrig.common.json import object_at
 from toolrig.testing.inspection.connection import (
@@ -10,7 +10,10 @@ from toolrig.testing.inspection.connection import (
     told,
 )
 from toolrig.testing.inspection.rules import Mild, modern, rule
-from toolrig.wire.jsonrpc import INVALID_PARAMS
+from toolrig.wire.jsonrpc import INVALID_PARAMS, METHOD_NOT_FOUND
+
+#: A server may have resources without number.
+ENOUGH_PAGES = 10
 
 
 @rule(
@@ -18,7 +21,7 @@ from toolrig.wire.jsonrpc import INVALID_PARAMS
     modern("server/tools#listing-tools"),
     "tools/list gives a list of tools.",
     problem="tools/list does not give a listing that clients can read.",
-    fix='Answer with {"tools": [...]}. In 2026, add ttlMs and cacheScope.',
+    fix='Answer with {"tools": [...]}, and no null field. In 2026, add ttlMs and cacheScope.',
 )
 async def listing(visit: Visit) -> Evidence:
     if visit.listing.turned_away:
@@ -77,6 +80,48 @@ async def stable_listing(visit: Visit) -> Evidence:
     elif before.names != after.names:
         yield Mild("The order changed.")
     else:
-        for one, other in zip(before.tools, after.tools, strict=True):
+        for one, other in zip(before.entries, after.entries, strict=True):
             if one != other:
                 yield Mild(f"The entry for {name_of(one)} changed.")
+
+
+@rule(
+    "protocol:resources",
+    modern("server/resources#listing-resources"),
+    "A server that declares resources lists them.",
+    problem="Resources are declared, but hosts cannot list them.",
+    fix="Answer resources/list, even with none. Or take resources out of the capabilities.",
+)
+async def resources(visit: Visit) -> Evidence:
+    visit.only_if(visit.lists_all and visit.talk.info.capabilities.get("resources") is not None)
+    async for line in _listed(visit, "resources/list"):
+        yield line
+    if visit.others["resources/list"].pages:
+        async for line in _listed(visit, "resources/templates/list", optional=True):
+            yield line
+
+
+@rule(
+    "protocol:prompts",
+    modern("server/prompts#listing-prompts"),
+    "A server that declares prompts lists them.",
+    problem="Prompts are declared, but hosts cannot list them.",
+    fix="Answer prompts/list, even with none. Or take prompts out of the capabilities.",
+)
+async def prompts(visit: Visit) -> Evidence:
+    visit.only_if(visit.lists_all and visit.talk.info.capabilities.get("prompts") is not None)
+    async for line in _listed(visit, "prompts/list"):
+        yield line
+
+
+async def _listed(visit: Visit, method: str, *, optional: bool = False) -> Evidence:
+    found = visit.others[method] = await read_listing(visit.talk, method, ENOUGH_PAGES)
+    if found.turned_away:
+        raise found.turned_away
+    is_unknown = found.refusal and code_of(found.refusal) == METHOD_NOT_FOUND
+    if is_unknown and optional:
+        return
+    # Any other error, or silence, may be that of an upstream which is out of reach.
+    is_excused = found.timed_out or (found.refusal and not is_unknown)
+    for line in filter(None, [*found.faults, found.endless]):
+        yield Mild(line) if is_excused else line
