@@ -8,7 +8,7 @@ import pytest
 
 from toolrig.client import Command
 from toolrig.common.loops import Portal
-from toolrig.testing import seal
+from toolrig.testing import Sandbox, Upstream, seal
 
 
 def python(code, *arguments, **options):
@@ -58,3 +58,17 @@ def sealed(needs_seal):
         yield make
         for each in networks:
             portal.run(each.aclose)
+
+
+async def echo(scope, receive, send):
+    """An upstream that says what it was asked."""
+    if scope["type"] == "http":
+        await send({"type": "http.response.start", "status": 200, "headers": []})
+        await send({"type": "http.response.body", "body": f"asked {scope['path']}".encode()})
+
+
+@pytest.fixture
+def any_host(needs_seal):
+    """A sandbox in which each host is an upstream."""
+    with Sandbox({}, in_process=False, strict=False, others=lambda _: Upstream(app=echo)) as it:
+        yield it

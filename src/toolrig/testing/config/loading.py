@@ -40,8 +40,6 @@ def broken_references(config: Config) -> Iterator[Mistake]:
     if config.reach and config.url:
         yield ("reach",), "A server at a URL is running already, and reaches whatever it likes."
     for name, upstream in config.upstreams.items():
-        if config.command and not (upstream.env or upstream.port):
-            yield ("upstreams", name), "A command finds an upstream only through env or port."
         if config.url and not upstream.port:
             yield ("upstreams", name), "A server at a URL finds an upstream only at a fixed port."
 

@@ -1,5 +1,6 @@
 """Setting up a case: the project's modules, a folder, the sandbox, and the target inside them."""
 
+import asyncio
 import inspect
 import logging
 import os
@@ -54,6 +55,8 @@ class CaseFactory:
         #: Whether each case gets a new target. For an import, known after the first case.
         self.fresh = config.command is not None
         self.stand_in = StandIn()
+        #: Why a command's network could not be closed.
+        self.why_unsealed: str | None = None
         self._lasting = AsyncExitStack()
         self._kept_rig: AsyncRig | None = None
         self._kept_tmp: Path | None = None
@@ -155,6 +158,7 @@ class CaseFactory:
             argv = _filled(config.command, tmp)
             variables = {**env, **sandbox.env}
             target = Command(argv, variables, config.folder, config.token_env)
+            target = await asyncio.to_thread(self._closed_in, target, sandbox)
         elif config.target:
             target = self._import(config.target, "target")
         path: Any = {"path": config.mcp_path} if config.mcp_path else {}
@@ -175,6 +179,18 @@ class CaseFactory:
         else:
             stack.push_async_callback(_stop, rig, sandbox)
         return rig
+
+    def _closed_in(self, command: Command, sandbox: Sandbox) -> Command:
+        """Once the file names an upstream, a command reaches only what the file names."""
+        upstreams = self._config.upstreams.values()
+        if upstreams and not self.why_unsealed:
+            try:
+                return sandbox.sealed(command, network_only=True)
+            except SandboxError as error:
+                self.why_unsealed = str(error)
+        # A proxy would cut off its databases, so only where there is no other way to an upstream.
+        needs_proxy = any(each.url and not (each.env or each.port) for each in upstreams)
+        return sandbox.proxied(command) if needs_proxy else command
 
     def _import(self, reference: str, *place: str) -> object:
         try:

@@ -252,7 +252,7 @@ def _aim(scenario: Scenario, site: FaultSite, fault: Fault, seconds: float) -> I
         always=FAULTS[fault].lasts,
         seconds=seconds,
     )
-    injection.media_type = site.media_type
+    injection.media_type, injection.expected = site.media_type, site.seen
     return injection
 
 

@@ -61,6 +61,8 @@ class FaultSite:
     #: Whether it is the example's first request.
     opens: bool = field(compare=False)
     media_type: str = field(compare=False)
+    #: Which of its upstream's requests it was, whatever their routes, and the request itself.
+    seen: tuple[int, UpstreamRequest] | None = field(default=None, compare=False)
 
     def __str__(self) -> str:
         return f"{self.upstream} {self.route}" + (f" (request {self.nth})" if self.nth > 1 else "")
@@ -137,7 +139,10 @@ class Baseline:
             nth = sum(each.upstream == request.upstream for each in matches)
             writes, opens = self.tool.writes_with(request), position == 1
             media_type = request.response.media_type if request.response else ""
-            sites.append(FaultSite(request.upstream, route, nth, writes, opens, media_type))
+            place = sum(each.upstream == request.upstream for each in requests[:position])
+            sites.append(
+                FaultSite(request.upstream, route, nth, writes, opens, media_type, (place, request))
+            )
         return list(dict.fromkeys(sites))
 
 

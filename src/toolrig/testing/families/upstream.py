@@ -20,6 +20,9 @@ def checks(run: Run) -> list[Check]:
             fix="Turn that off with `env`, or name it under [upstreams] or in `reach`.",
         )
         found.append(Check.decided("upstream:unnamed:start", None, broke("stray", verdict)))
+    if why := run.factory.why_unsealed:
+        verdict = skipped("The command's network is not closed: it can reach any address.", fix=why)
+        found.append(Check.decided("upstream:unnamed:seal", None, verdict))
     return found
 
 

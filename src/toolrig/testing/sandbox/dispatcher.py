@@ -4,9 +4,10 @@ All of this runs on the sandbox's own event loop, so nothing here needs a lock.
 """
 
 import asyncio
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Container
 from concurrent.futures import Future
 from contextlib import AsyncExitStack, suppress
+from dataclasses import replace
 from urllib.parse import urlsplit
 
 from toolrig.common.addresses import Address
@@ -37,7 +38,7 @@ class Lockstep:
 
 
 class Dispatcher:
-    def __init__(self, upstreams: Mapping[str, Upstream], longest_silence: float) -> None:
+    def __init__(self, upstreams: dict[str, Upstream], longest_silence: float) -> None:
         self._longest_silence = longest_silence
         self._upstreams = upstreams
         self._running = AsyncExitStack()
@@ -49,6 +50,8 @@ class Dispatcher:
         self.lockstep: Lockstep | None = None
         #: The requests that were for no upstream, and were not sent.
         self.strays: dict[str, Address] = {}
+        #: A sealed command's idle connections, which must close before one can be refused.
+        self.kept_alive: set[asyncio.StreamWriter] = set()
         self._bases: list[tuple[str, str, str]] = []
         #: One for each of the calls that share this one's server, with the requests it expects.
         self.lanes: dict[Dispatcher, Container[object]] = {}
@@ -81,12 +84,43 @@ class Dispatcher:
         bases = [*self._bases, (*_split(address.rstrip("/")), upstream)]
         self._bases = sorted(bases, key=lambda base: -len(base[1]))
 
+    async def add(self, name: str, origin: str, make: Callable[[str], Upstream]) -> None:
+        """One more upstream, unless there is one of that name. It stays through a reset."""
+        if name not in self._upstreams:
+            upstream = replace(make(origin), url=origin)
+            await self._start(name, upstream)
+            self._upstreams[name] = upstream
+        self.answer_at(origin, name)
+
+    def upstreams_at(self, address: Address) -> set[str]:
+        return {name for origin, _, name in self._bases if Address.of_url(origin) == address}
+
+    @property
+    def will_refuse(self) -> bool:
+        return any(injection.will_refuse for injection in self._active)
+
+    def refuses(self, upstreams: set[str]) -> bool:
+        """Whether a fault strikes a new connection, which only one upstream could be meant by."""
+        name, *others = upstreams
+        for injection in () if others else self._active:
+            if request := injection.refuses(name):
+                self.requests.append(request)
+                injection.struck.append(request)
+                self._tell_of(injection)
+                return True
+        return False
+
+    def _tell_of(self, injection: Injection) -> None:
+        for moment in (injection.fired, self.struck):
+            if not moment.done():
+                moment.set_result(None)
+
     def find(self, url: str) -> tuple[str, str] | None:
         """The upstream that a URL means, and its path there. Safe on any thread."""
         origin, target = _split(url)
         for base_origin, base_path, name in self._bases:
             rest = target.removeprefix(base_path)
-            if origin == base_origin and target.startswith(base_path) and rest[:1] in "/?":
+            if _is_same(origin, base_origin) and target.startswith(base_path) and rest[:1] in "/?":
                 return name, rest
         return None
 
@@ -104,10 +138,13 @@ class Dispatcher:
     async def reset(self) -> None:
         await self.aclose()
         self.requests, self.injections, self.strays = [], [], {}
-        for name, upstream in self._upstreams.items():
-            held = Held(run_backend(name, upstream))
-            self._running.push_async_callback(held.aclose)
-            self.backends[name] = await held.value()
+        for name, upstream in list(self._upstreams.items()):
+            await self._start(name, upstream)
+
+    async def _start(self, name: str, upstream: Upstream) -> None:
+        held = Held(run_backend(name, upstream))
+        self._running.push_async_callback(held.aclose)
+        self.backends[name] = await held.value()
 
     async def aclose(self) -> None:
         while self._active:
@@ -124,6 +161,8 @@ class Dispatcher:
     async def begin(self, injection: Injection) -> None:
         self.injections.append(injection)
         self._active[injection] = asyncio.Event()
+        for writer in self.kept_alive if injection.will_refuse else ():
+            writer.close()
 
     async def end(self, injection: Injection) -> None:
         if ended := self._active.pop(injection, None):
@@ -165,9 +204,7 @@ class Dispatcher:
         request.fault = injection.fault
         behaviour = FAULTS[injection.fault]
         real = await self._deliver(request) if behaviour.commits else NetworkFailure.SILENCE
-        for moment in (injection.fired, self.struck):
-            if not moment.done():
-                moment.set_result(None)
+        self._tell_of(injection)
         if behaviour.delays:
             if request.timeout is not None and request.timeout <= injection.seconds:
                 return NetworkFailure.SILENCE
@@ -197,6 +234,12 @@ def _stated(upstream: Upstream, request: UpstreamRequest) -> Purpose | None:
     if any(route_matcher(each)(request) for each in upstream.writes):
         return "writes"
     return "reads" if any(route_matcher(each)(request) for each in upstream.reads) else None
+
+
+def _is_same(origin: str, other: str) -> bool:
+    if origin == other or origin.partition(":")[0] != other.partition(":")[0]:
+        return origin == other
+    return Address.of_url(origin) == Address.of_url(other)
 
 
 async def _wait_for(event: asyncio.Event, seconds: float) -> None:

@@ -11,6 +11,7 @@ from typing import Literal, Self
 from toolrig.common.text import did_you_mean
 from toolrig.testing.sandbox.messages import (
     NetworkFailure,
+    RefusedConnection,
     UpstreamExchange,
     UpstreamRequest,
     UpstreamResponse,
@@ -186,6 +187,9 @@ class Injection:
     holds: bool = True
     #: What the upstream is known to answer in, so that a made-up body can follow it.
     media_type: str = ""
+    #: Which of its upstream's requests it will strike, and that request in an earlier run. With
+    #: this, a sealed command is refused its connection before it has said what it wants.
+    expected: tuple[int, UpstreamRequest] | None = field(default=None, repr=False)
     #: The requests that it struck.
     struck: list[UpstreamRequest] = field(default_factory=list, repr=False)
     #: Done once it has first struck, and the upstream has done what the fault lets it.
@@ -200,7 +204,7 @@ class Injection:
         if self.nth < 1:
             raise SandboxError("`nth` counts from 1.")
         self._matches = route_matcher(self.route)
-        self._matched = 0
+        self._matched = self._passed = 0
         self._others: dict[str, None] = {}
         # A waiter that gives up must not cancel it for the others.
         self.fired.set_running_or_notify_cancel()
@@ -208,6 +212,7 @@ class Injection:
     def wants(self, request: UpstreamRequest) -> bool:
         """Count a request, and say whether it is one to strike."""
         self._others[str(request)] = None
+        self._passed += self.upstream in (None, request.upstream)
         if self.spreads and self.struck:
             return True
         if self.upstream not in (None, request.upstream) or not self._matches(request):
@@ -218,6 +223,22 @@ class Injection:
     def made_up(self, refusal: UpstreamResponse, request: UpstreamRequest) -> UpstreamResponse:
         known = self.media_type or (request.response.media_type if request.response else "")
         return _in_xml(refusal) if "xml" in known or _speaks_xml(request) else refusal
+
+    @property
+    def will_refuse(self) -> bool:
+        refuses = FAULTS[self.fault].gives is NetworkFailure.REFUSED
+        return refuses and (self.always or not self.struck)
+
+    def refuses(self, upstream: str) -> UpstreamRequest | None:
+        """The next request, if it is known to be one to strike before any of it is sent."""
+        if not self.will_refuse or self.upstream not in (None, upstream):
+            return None
+        if self.expected and not self.struck and self.expected[0] == self._passed + 1:
+            self._matched = self.nth
+            return replace(self.expected[1], fault=self.fault, response=None)
+        if not self.route and self._matched + 1 >= self.nth:
+            return RefusedConnection(upstream, "", "", fault=self.fault)
+        return None
 
     def problem(self) -> str | None:
         if self.struck or not self.required:

@@ -114,30 +114,44 @@ async def _converse(
     writer: asyncio.StreamWriter,
 ) -> None:
     with suppress(OSError, h11.ProtocolError):
-        while sent := await _read_request(reader, writer):
-            if (request := route(sent)) is None:
-                return
-            answer = await dispatcher.exchange(request)
-            if answer is NetworkFailure.SILENCE:
-                await dispatcher.silence(request)
-            if not isinstance(answer, UpstreamResponse):
-                # A connection that was accepted cannot be refused any more, so that is a reset too.
-                no_linger = struct.pack("ii", 1, 0)
-                connection = writer.get_extra_info("socket")
-                connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, no_linger)
-                writer.transport.abort()  # To close TLS would say goodbye first.
-                return
-            writer.write(answer.to_bytes(request.method))
-            await writer.drain()
-            if answer.cut_short or request.headers.get("connection", "").lower() == "close":
+        while (sent := await read_request(reader, writer)) and (request := route(sent)):
+            if not await respond(dispatcher, request, writer):
                 return
 
 
-async def _read_request(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> Sent | None:
-    parser = RequestReader()
-    while data := await reader.read(65536):
+async def respond(
+    dispatcher: Dispatcher,
+    request: UpstreamRequest,
+    writer: asyncio.StreamWriter,
+    *,
+    last: bool = False,
+) -> bool:
+    """Returns whether the connection can take another request. With `last` it cannot."""
+    answer = await dispatcher.exchange(request)
+    if answer is NetworkFailure.SILENCE:
+        await dispatcher.silence(request)
+    if not isinstance(answer, UpstreamResponse):
+        # A connection that was accepted cannot be refused any more, so that is a reset too.
+        if connection := writer.get_extra_info("socket"):
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        writer.transport.abort()  # To close TLS would say goodbye first.
+        return False
+    message = answer.to_bytes(request.method)
+    writer.write(message.replace(b"\r\n", b"\r\nconnection: close\r\n", 1) if last else message)
+    await writer.drain()
+    return not (
+        last or answer.cut_short or request.headers.get("connection", "").lower() == "close"
+    )
+
+
+async def read_request(
+    reader: asyncio.StreamReader, writer: asyncio.StreamWriter, already_read: bytes = b""
+) -> Sent | None:
+    parser, data = RequestReader(), already_read or await reader.read(65536)
+    while data:
         if sent := parser.feed(data):
             return sent
         if parser.wants_continue:
             writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        data = await reader.read(65536)
     return None

@@ -133,6 +133,18 @@ class UpstreamRequest(UpstreamExchange):
         return from_json(self.body)
 
 
+class RefusedConnection(UpstreamRequest):
+    """In place of a request that was never sent, so that nothing is known of it."""
+
+    @property
+    def label(self) -> str:
+        return "connection"
+
+    @property
+    def writes(self) -> bool:
+        return False
+
+
 @dataclass(frozen=True)
 class UpstreamResponse:
     status: int

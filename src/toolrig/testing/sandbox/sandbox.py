@@ -1,23 +1,26 @@
 """The Sandbox: what a test or the engine holds. Every method blocks, and is safe on any thread."""
 
+import os
 import socket
-from collections.abc import Callable, Collection, Container, Iterator, Mapping
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from copy import copy
 from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import JsonValue
 from pydantic_core import from_json, to_jsonable_python
 
+from toolrig.client import Command
 from toolrig.common.addresses import Address
 from toolrig.common.environment import environment
 from toolrig.common.loops import Portal
 from toolrig.common.text import did_you_mean
-from toolrig.testing import observations
+from toolrig.testing import observations, seal
 from toolrig.testing.sandbox import loopback
 from toolrig.testing.sandbox.dispatcher import Dispatcher, Lockstep
 from toolrig.testing.sandbox.faults import Fault, Injection, route_matcher
+from toolrig.testing.sandbox.gateway import Gateway, Unanswered
 from toolrig.testing.sandbox.guard import reach_hint
 from toolrig.testing.sandbox.in_process import take_over_process
 from toolrig.testing.sandbox.messages import Sent, UpstreamRequest, UpstreamResponse
@@ -34,7 +37,8 @@ class Sandbox:
     `in_process` puts the addresses in `os.environ`, answers at each upstream's `url`, and lets
     this process connect to nothing else but `reach`, such as "127.0.0.1:5432". Without it only
     `env` leads here. `deadline` is the longest that an answer may take. With `strict`, leaving
-    the block fails if there are `problems()`.
+    the block fails if there are `problems()`. `others` makes an upstream for each origin that a
+    `sealed` command asks for and no upstream names.
     """
 
     def __init__(
@@ -46,6 +50,7 @@ class Sandbox:
         deadline: float | None = None,
         strict: bool = True,
         reach: Collection[str] = (),
+        others: Callable[[str], Upstream] | None = None,
     ) -> None:
         self.upstreams = dict(upstreams)
         self.reach = frozenset(map(Address.parse, [reach] if isinstance(reach, str) else reach))
@@ -54,6 +59,8 @@ class Sandbox:
         self._deadline = deadline
         self._strict = strict
         self._dispatcher = Dispatcher(self.upstreams, longest_silence=(deadline or 65) + 1)
+        self._others = others
+        self._gateway = Gateway(self._dispatcher, self.reach, others)
         self._addresses: dict[str, str] = {}
         self._portal: Portal | None = None
         self._open = ExitStack()
@@ -78,6 +85,7 @@ class Sandbox:
                 route = loopback.to_upstream(name)
                 stop = portal.run(loopback.serve, self._dispatcher, route, listener)
                 stack.callback(portal.run, stop)
+            stack.callback(portal.run, self._gateway.aclose)
             self._open = stack.pop_all()
         return self
 
@@ -96,6 +104,39 @@ class Sandbox:
         """An upstream's loopback address."""
         self._running()
         return self._addresses[self._known(upstream)]
+
+    def sealed(
+        self,
+        command: Command,
+        *,
+        writable: Iterable[str | os.PathLike[str]] = (),
+        network_only: bool = False,
+        serves: Collection[int] = (),
+    ) -> Command:
+        """The command, with this sandbox for its whole network, and unable to harm anything.
+
+        With `network_only` it is free in every other way. `serves` are the ports on which it
+        can be reached. Raises SandboxError where no seal can be made.
+        """
+        if obstacle := seal.obstacle(network_only=network_only):
+            raise SandboxError(obstacle)
+        try:
+            command = seal.fetched(command, guarded=not network_only)
+        except seal.SealError as error:
+            raise SandboxError(str(error)) from None
+        network = self._running().run(self._gateway.open_network, network_only, serves)
+        return seal.sealed(command, network, writable=writable, real_roots=bool(self.reach))
+
+    def proxied(self, command: Command) -> Command:
+        """Where there is no seal: the command, with most HTTP clients led here, and no more."""
+        with suppress(seal.SealError):  # It may be in the launcher's cache.
+            command = seal.fetched(command, guarded=False)
+        return seal.proxied(command, *self._running().run(self._gateway.open_proxy), self.reach)
+
+    @property
+    def unanswered(self) -> list[Unanswered]:
+        """The connections of such a command that were closed, as they brought no HTTP."""
+        return list(self._gateway.unanswered)
 
     def fake(self, upstream: str) -> Any:
         """The ASGI app that now answers for an upstream."""
@@ -212,6 +253,7 @@ class Sandbox:
         if self._strict:
             self.verify()
         self._reported.clear()
+        self._gateway.unanswered.clear()
         self._running().run(self._dispatcher.reset)
 
     @property
@@ -262,7 +304,7 @@ class Sandbox:
             raise SandboxError(f"{name!r} cannot have port {upstream.port}: {error}") from None
 
     def _known(self, upstream: str) -> str:
-        if upstream not in self.upstreams:
+        if upstream not in self.upstreams and not self._others:
             hint = did_you_mean(upstream, self.upstreams)
             raise SandboxError(f"No upstream is named {upstream!r}.{hint}")
         return upstream

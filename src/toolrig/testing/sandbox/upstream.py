@@ -58,7 +58,7 @@ class Upstream:
     )
     #: The environment variable that holds the sandbox's address.
     env: str | None = None
-    #: In process, any library's requests to this address are answered by the sandbox.
+    #: Any library's requests to this address are answered by the sandbox.
     url: str | None = None
     #: A fixed loopback port, for a server that was started beforehand.
     port: int | None = None

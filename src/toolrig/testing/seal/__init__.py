@@ -8,13 +8,12 @@ detection   says why no seal can be made; `proxy` then steers what traffic it ca
 
 from toolrig.testing.seal.detection import obstacle
 from toolrig.testing.seal.launch import SealError, sealed
-from toolrig.testing.seal.network import Accept, Address, SealedNetwork
+from toolrig.testing.seal.network import Accept, SealedNetwork
 from toolrig.testing.seal.packages import fetched
 from toolrig.testing.seal.proxy import proxied
 
 __all__ = [
     "Accept",
-    "Address",
     "SealError",
     "SealedNetwork",
     "fetched",

@@ -12,9 +12,10 @@ from functools import cache
 from pathlib import Path
 
 from toolrig.client import Command
+from toolrig.common.addresses import Address
 from toolrig.common.loops import Portal
 from toolrig.testing.seal.launch import sealed
-from toolrig.testing.seal.network import Accept, Address, SealedNetwork
+from toolrig.testing.seal.network import Accept, SealedNetwork
 from toolrig.testing.seal.syscalls import PROCESSORS
 
 _OLDEST_LINUX = (5, 9)

@@ -121,7 +121,8 @@ def _name_lookup() -> list[_Cover]:
     switches = re.sub(rb"(?m)^\s*hosts:.*$", b"", _read("/etc/nsswitch.conf"))
     contents = {
         "/etc/resolv.conf": b"nameserver 127.0.0.1\nsearch .\n",
-        "/etc/hosts": f"127.0.0.1 localhost {socket.gethostname()}\n::1 localhost\n".encode(),
+        # One address to a name, or a client that is refused would just try the other.
+        "/etc/hosts": f"127.0.0.1 localhost {socket.gethostname()}\n".encode(),
         "/etc/nsswitch.conf": b"hosts: files dns\n" + re.sub(rb"#.*", b"", switches),
         "/var/run/nscd/socket": b"",
     }

@@ -13,28 +13,14 @@ import struct
 from collections.abc import Awaitable, Callable, Collection, Coroutine
 from contextlib import ExitStack, suppress
 from ipaddress import ip_address
-from typing import NamedTuple, Self
 
+from toolrig.common.addresses import Address, own_traffic
 from toolrig.testing.seal import syscalls
 from toolrig.testing.seal.names import Names
 from toolrig.testing.seal.syscalls import TrappedCall
 
 _OPEN_SOCKETS_FILE = 0x89E0
 _TCP_CLOSED = b"\x07"
-
-
-class Address(NamedTuple):
-    host: str
-    port: int
-
-    @classmethod
-    def of(cls, host: str, port: int) -> Self:
-        """In one spelling, where this machine's usual names are all `localhost`."""
-        host = host.lower().strip("[]").removesuffix(".")
-        return cls("localhost" if host in ("127.0.0.1", "::1", "0.0.0.0", "::") else host, port)
-
-    def __str__(self) -> str:
-        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
 #: Completes a connection that is being asked for, and gives the server's end of it.
@@ -69,8 +55,8 @@ class SealedNetwork:
     def __init__(self, gate: Gate, *, network_only: bool, serves: Collection[int] = ()) -> None:
         self.gate, self.network_only, self.serves = gate, network_only, serves
         self.names = Names()
-        #: The ports on which its processes have listened themselves.
-        self.own_ports: set[int] = set()
+        #: Told of each port on which one of its processes listens.
+        self.on_listen: Callable[[int], None] = lambda port: None
         #: An abstract address, which leaves no file behind.
         self.line = f"\0toolrig-{secrets.token_hex(12)}"
         self.tasks = Tasks()
@@ -171,7 +157,8 @@ class _Inside:
         if not (listener := self._listeners.get(sock.family)):
             raise OSError(errno.ENETUNREACH, "no IPv6")
         async with self._joining:
-            outcome = sock.connect_ex(listener.getsockname())
+            with own_traffic():
+                outcome = sock.connect_ex(listener.getsockname())
             if outcome not in (0, errno.EINPROGRESS):
                 raise OSError(outcome, os.strerror(outcome))
             ours = await accepted(listener)
@@ -211,7 +198,7 @@ class _Inside:
                 call.swap(sock, outer)
         else:
             self._own_ports.add(port)
-            self._network.own_ports.add(port)
+            self._network.on_listen(port)
         return call.finish()
 
     async def _connect_unix(self, call: TrappedCall, sock: socket.socket) -> None:
