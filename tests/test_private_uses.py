@@ -1,14 +1,22 @@
 """One test for each row of ARCHITECTURE.md's table, so that a library's change fails by name."""
 
+import _socket
 import asyncio
 import importlib
 import re
+import shutil
+import socket
+import subprocess
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 import sqlalchemy as sa
+import uvicorn
 from pydantic import Base64Bytes, BaseModel, Secret, SecretBytes, SecretStr
 from starlette.middleware.cors import CORSMiddleware
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.server import ServerState
 
 from toolrig.contract import pydantic_compat as compat
 
@@ -62,6 +70,14 @@ def test_starlette_keeps_preflight_headers():
     assert (answer.status_code, answer.headers["Ours"]) == (200, "kept")
 
 
+async def test_uvicorn_shows_a_connections_state():
+    config, state = uvicorn.Config(lambda scope: None, log_config=None), ServerState()
+    connection = HttpToolsProtocol(config, state, {})
+    assert (connection.cycle, [*connection.pipeline]) == (None, [])
+    assert connection.connections is state.connections
+    assert {"handle_websocket_upgrade", "shutdown"} <= vars(HttpToolsProtocol).keys()
+
+
 @pytest.mark.parametrize("library", ["httpx", "httpx2"])
 def test_httpx_keeps_retries_on_its_pool(library):
     httpx = importlib.import_module(library)
@@ -82,6 +98,18 @@ def test_requests_asks_its_adapter_for_a_pool(monkeypatch):
     monkeypatch.setattr(requests.adapters.HTTPAdapter, "get_connection_with_tls_context", no_pool)
     with pytest.raises(LookupError, match="asked"):
         requests.get("http://127.0.0.1:1")
+
+
+def test_python_looks_names_up_in_its_c_module():
+    with patch.object(_socket, "getaddrinfo", return_value=[]):
+        assert socket.getaddrinfo("127.0.0.1", 80) == []
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="Node is not installed")
+def test_node_normalizes_a_connections_arguments():
+    script = "JSON.stringify(require('net')._normalizeArgs([80, 'a.example'])[0])"
+    printed = subprocess.check_output(["node", "--print", script], text=True)
+    assert printed.strip() == '{"port":80,"host":"a.example"}'
 
 
 async def test_asyncio_lists_its_timers():

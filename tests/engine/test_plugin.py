@@ -33,7 +33,7 @@ MARKS_FILE = """
     upstreams.bank = { app = "tests.sweep.servers.bank:build", env = "BANK_URL" }
     tools.mark.examples = [{}]
 """
-ONLY_OURS = ["--disable-plugin-autoload", "-p", "toolrig.testing.plugin"]
+ONLY_OURS = ["--disable-plugin-autoload", "--assert=plain", "-p", "toolrig.testing.plugin"]
 
 
 def test_each_status_is_its_pytest_outcome(notes, pytester):
