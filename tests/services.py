@@ -1,4 +1,4 @@
-"""Fixtures for throwaway PostgreSQL and Redis servers, on loopback.
+"""Fixtures for throwaway PostgreSQL, PgBouncer and Redis servers, on loopback.
 
 Each is skipped where its programs are missing, except in CI, where that is a failure.
 """
@@ -16,10 +16,12 @@ from pathlib import Path
 
 import pytest
 
+PROGRAMS = os.pathsep.join([*os.get_exec_path(), "/usr/sbin"])
+
 
 def find_program(name, package):
     debian = sorted(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"))
-    if found := (debian[-1] if debian else shutil.which(name)):
+    if found := (debian[-1] if debian else shutil.which(name, path=PROGRAMS)):
         return Path(found).resolve()
     reason = f"{package} is not installed (no {name}); .ci/services installs it"
     if os.environ.get("CI") == "true":
@@ -106,6 +108,33 @@ def postgres_url(postgres):
     name = f"test_{uuid.uuid4().hex}"
     postgres.execute(f"CREATE SCHEMA {name}")
     return f"{postgres.url}?options=-csearch_path%3D{name}"
+
+
+@pytest.fixture
+def pgbouncer_url(postgres):
+    """A new database behind PgBouncer, which passes two connections from one transaction to
+    the next."""
+    program = find_program("pgbouncer", "PgBouncer")
+    import psycopg
+
+    name, port = f"test_{uuid.uuid4().hex}", free_port()
+    postgres.execute(f"CREATE DATABASE {name}")
+    settings, log = postgres.folder / f"{name}.ini", postgres.folder / f"{name}.log"
+    settings.write_text(
+        f"[databases]\n{name} = host=127.0.0.1 port={postgres.port} user=toolrig\n"
+        f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+        "auth_type = any\npool_mode = transaction\ndefault_pool_size = 2\n"
+    )
+    url = f"postgresql://toolrig@127.0.0.1:{port}/{name}"
+    with (
+        log.open("w") as output,
+        subprocess.Popen([program, settings], stderr=output, **postgres.run_as) as process,
+    ):
+        try:
+            wait_until_ready(process, lambda: psycopg.connect(url).close(), psycopg.Error, log)
+            yield url
+        finally:
+            process.kill()
 
 
 @pytest.fixture(scope="session")

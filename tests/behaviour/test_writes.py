@@ -93,8 +93,10 @@ async def test_a_write_with_a_wrong_result_is_not_run_again(wire):
 
     bank = Bank(wrong)
     async with wire(bank.app) as rig:
-        assert type(await rig.client().attempt(Pay(amount=5), key="k")) is Internal
-        await rig.client().attempt(Pay(amount=5), key="k")
+        for _ in "12":
+            error = await rig.client().attempt(Pay(amount=5), key="k")
+            assert (type(error), "The write happened" in error.message) == (Internal, True)
+            assert error.happened
     assert bank.paid == [5]
 
 

@@ -3,10 +3,12 @@
 import asyncio
 import itertools
 from contextlib import AsyncExitStack
+from functools import cache
 from types import SimpleNamespace
+from typing import Literal, NamedTuple
 from unittest.mock import patch
 
-from toolrig import App, Context, DidNotHappen, NotFound, anyone
+from toolrig import App, Context, DidNotHappen, NotFound, Precondition, anyone
 from toolrig.common.environment import THROWAWAY
 from toolrig.contract.clock import Clock
 from toolrig.journal.entries import CommitInDoubt, JournalError
@@ -26,19 +28,41 @@ FAULTS = [
 ]
 
 
-def app_with(settle_after):
+class Payment(NamedTuple):
+    id: str
+    tenant: str
+    amount: float
+    invoice: int | None
+
+
+@cache
+def release(number, settle_after=30):
+    """The app, as each of four deploys leaves it. The last refuses every call of the others."""
     app = App("simulated")
+    Amount = float if number == 2 else int
+    Speed = str if number < 3 else Literal["fast"]
 
-    async def find(amount: int, ctx: Context) -> int:
-        if (ctx.idempotency_key, amount) not in ctx.services.payments:
+    async def find(amount: Amount, ctx: Context) -> int:
+        ids = [payment.id for payment in ctx.services.payments]
+        if ctx.idempotency_key not in ids:
             raise DidNotHappen
-        return ctx.services.payments.index((ctx.idempotency_key, amount))
+        return ids.index(ctx.idempotency_key)
 
-    @app.write(allow=anyone, reconcile=find, settle_after=settle_after)
-    async def pay(amount: int, ctx: Context) -> int:
+    async def is_unpaid(invoice_id, ctx):
+        return (ctx.caller.tenant, invoice_id) not in [
+            (payment.tenant, payment.invoice) for payment in ctx.services.payments
+        ]
+
+    async def pay(
+        amount: Amount,
+        ctx: Context,
+        invoice_id: int | None = None,
+        speed: Speed = "fast" if number else "slow",
+    ) -> int:
         """Pay. The upstream ignores keys, so each request that lands is a payment."""
-        world, payment = ctx.services, (ctx.idempotency_key, amount)
-        fault = world.faults.pop(amount, "none")
+        world = ctx.services
+        payment = Payment(ctx.idempotency_key, ctx.caller.tenant, amount, invoice_id)
+        fault = world.faults.pop((payment.tenant, amount), "none")
         if fault in ("lands late", "stalls in flight"):
             world.loop.call_later(LATE, world.payments.append, payment)
             await (asyncio.Event().wait() if fault == "stalls in flight" else asyncio.sleep(0))
@@ -56,6 +80,9 @@ def app_with(settle_after):
             raise TimeoutError
         return number
 
+    options = {"allow": anyone, "reconcile": find, "settle_after": settle_after}
+    app.write(**options)(pay)
+    app.write(name="pay_invoice", requires=[Precondition(is_unpaid, "Paid.")], **options)(pay)
     return app
 
 

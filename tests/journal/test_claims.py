@@ -1,14 +1,18 @@
 """What a claim stores, and what `reconcile` gets back from it."""
 
 import json
+import sqlite3
 import uuid
+from contextlib import closing
 from typing import Annotated
 
 import pytest
 from pydantic import AfterValidator, BaseModel, Field, SecretStr
 
 from tests.journal.bank import told
-from toolrig import App, Caller, Context, Resolver, Write, bearer, signed_in
+from toolrig import App, Caller, Context, Resolver, Write, anyone, bearer, signed_in
+from toolrig.runtime.messages import Request
+from toolrig.testing import AsyncRig
 
 TOKEN = "token-9f8e7d"
 
@@ -143,3 +147,88 @@ async def test_a_record_that_is_gone_is_still_an_id(tellers, accounts, find_with
     accounts.clear()
     assert [finding.verdict for finding in await teller.build.reconcile()] == [verdict]
     assert ("let reconcile take `account: str`" in caplog.text) == (verdict == "failed")
+
+
+async def test_a_scheduled_reconcile_is_given_the_tenant(tellers):
+    app = App("shop")
+
+    async def find(ctx: Context) -> list[str]:
+        return [ctx.state["tenant"], ctx.caller.tenant, *ctx.state]
+
+    @app.write(allow=anyone, reconcile=find)
+    async def order() -> list[str]:
+        """Order."""
+        raise TimeoutError
+
+    running = (await tellers.start(app=app)).build
+    request = Request("order", {}, key="k", state={"tenant": "acme", "session": "secret"})
+    await running.call(request)
+    assert [finding.verdict for finding in await running.reconcile()] == ["happened"]
+    assert json.loads((await running.call(request)).json) == ["acme", "acme", "tenant"]
+
+
+async def test_a_tenant_that_has_no_id_gets_no_write(teller, bank, caplog):
+    request = Request("pay", {"amount": 1}, key="k", state={"tenant": object()})
+    assert (told(await teller.build.call(request)), bank.attempts) == ("internal", [])
+    assert "Set request.state.tenant_id" in caplog.text
+
+
+async def test_reconcile_outlasts_a_new_required_field(tellers, sqlite_url):
+    old, new = App("shop", auth=bearer(verify)), App("shop", auth=bearer(verify))
+
+    async def find(n: int) -> int:
+        return n
+
+    @old.write(allow=signed_in, name="add")
+    async def add(n: int, note: str) -> int:
+        """Add."""
+        raise TimeoutError
+
+    @new.write(allow=signed_in, name="add", reconcile=find)
+    async def add_to(n: int, account: str) -> int:
+        """Add."""
+        return -1
+
+    for app, answer in [(old, "outcome_unknown"), (new, 7)]:
+        teller = await tellers.start(sqlite_url, app)
+        assert told(await teller.call("add", {"n": 7, "note": ""}, "k", TOKEN)) == answer
+    assert told(await teller.call("add", {"n": 8}, "k", TOKEN)) == "invalid_input"
+
+
+async def test_a_replay_is_never_altered_by_a_validator(tellers, sqlite_url):
+    outcomes = []
+    for note in ("first", "first", "reworded"):
+        app = App("shop", auth=bearer(verify))
+
+        @app.write(allow=signed_in)
+        async def add() -> Annotated[
+            int, AfterValidator(lambda n: n * 100), Field(examples=[note])
+        ]:
+            """Add."""
+            return 3
+
+        outcomes.append(await (await tellers.start(sqlite_url, app)).call("add", {}, "k", TOKEN))
+    assert list(map(told, outcomes)) == [300, 300, "duplicate_write"]
+
+
+async def test_a_settled_entry_keeps_nothing_secret(tmp_path):
+    ann = Caller("ann", claims={"email": "ann@shop.example"})
+    digests = set()
+    for folder in (tmp_path / "one", tmp_path / "other"):
+        app = App("shop")
+
+        @app.write(allow=signed_in, keep_result=False)
+        async def mint(pin: SecretStr, label: str) -> str:
+            """Mint an API key."""
+            return "minted-key"
+
+        async with AsyncRig(app, journal=f"sqlite:///{folder}/journal") as rig:
+            arguments = {"pin": "4711", "label": "my-laptop" * 2000}
+            await rig.client(via="process", caller=ann).call("mint", arguments, key="k")
+        stored = b"".join(file.read_bytes() for file in folder.iterdir())
+        assert [
+            each for each in (b"minted-key", b"shop.example", b"laptop") if each in stored
+        ] == []
+        with closing(sqlite3.connect(folder / "journal")) as database:
+            digests |= {*database.execute("SELECT fingerprint FROM toolrig_journal")}
+    assert len(digests) == 2

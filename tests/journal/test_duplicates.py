@@ -4,9 +4,10 @@ import asyncio
 
 import pytest
 
-from tests.journal.bank import SETTLE_AFTER, OnHold, app, raising, told
+from tests.journal.bank import SETTLE_AFTER, Gate, OnHold, app, raising, told
 from toolrig.client import ConnectionLost
 from toolrig.journal.claims import SENDING_TIME
+from toolrig.runtime.messages import Request
 from toolrig.testing import AsyncRig
 
 
@@ -118,3 +119,33 @@ async def test_a_surface_knows_a_lost_reply_from_a_sent_one(via, bank):
             await client.call("pay", {"amount": 5}, lose_reply=True)
         await rig.clock.advance(SENDING_TIME)
         assert (await client.attempt("pay", {"amount": 5})).error.outcome == {"result": 3}
+
+
+def by_a_model(teller, key, amount=5):
+    request = Request("pay", {"amount": amount}, credential="ann", key=key, model_key=True)
+    return asyncio.create_task(teller.build.call(request))
+
+
+async def test_a_models_repeat_waits_for_a_write_whose_caller_seems_to_be_there(tellers, url, bank):
+    here, there = await tellers.start(url), await tellers.start(url)
+    bank.before.append(gate := Gate())
+    first = by_a_model(here, "first")  # behind a proxy that has given up on it
+    await gate.reached.wait()
+    seconds = [by_a_model(here, "second"), by_a_model(there, "third")]
+    assert told(await by_a_model(here, "another write", 6)) == 1
+    gate.opened.set()
+    (await first).sent()
+    assert [(await each).error.outcome for each in seconds] == [{"result": 2}] * 2
+
+
+async def test_a_models_write_that_was_refused_may_be_tried_again_at_once(teller, bank):
+    bank.before.append(raising(OnHold(since=3)))
+    (await by_a_model(teller, "first")).sent()
+    assert told(await by_a_model(teller, "second")) == 1
+
+
+async def test_a_conflict_with_a_write_in_doubt_does_not_invite_a_new_key(teller, bank):
+    bank.after.append(raising(TimeoutError()))
+    await teller.pay("k")
+    error = (await teller.pay("k", memo="reworded")).error
+    assert error.error == "key_conflict" and "may have happened" in error.message

@@ -127,6 +127,15 @@ async def test_every_write_happens_once_though_processes_are_killed_mid_write(de
     assert deployment.paid() == list(range(3 * KILLS))
 
 
+async def test_two_processes_take_turns_at_a_record(deployment, url):
+    clients = await deployment.replicas(2, TOOLRIG_JOURNAL=url)
+    replies = await asyncio.gather(
+        *(clients[n % 2].attempt("pay_once", {"amount": n // 4}) for n in range(12))
+    )
+    assert deployment.paid() == [0, 1, 2]
+    assert [each.error.error for each in replies if each.error] == ["precondition_failed"] * 9
+
+
 async def test_two_replicas_share_keys_rate_limits_and_approvals(
     deployment, postgres_url, redis_url
 ):

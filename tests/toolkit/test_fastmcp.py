@@ -57,6 +57,13 @@ def test_a_write_runs_once(client, shelter):
     assert shelter.done == ["fish", "fish"]
 
 
+def test_a_model_that_repeats_its_last_write_is_told_so(client, shelter):
+    for key, ok in [("a", True), ("b", False), ("c", True)]:
+        arguments = {"food": "fish", "idempotency_key": key}
+        assert client.attempt("feed", arguments, token="vet-token").ok == ok
+    assert shelter.done == ["fish", "fish"]
+
+
 def test_approval_is_an_elicitation(client, shelter):
     def rehome(**options):
         return client.attempt("rehome", {"pet": "Rex"}, token="vet-token", **options)

@@ -48,7 +48,8 @@ class StoredOutcome(NamedTuple):
     @property
     def happened(self) -> bool:
         """True too of a write that was done, and whose result could not be sent."""
-        return not self.failed or json.loads(self.json).get("happened") is True
+        error = json.loads(self.json) if self.failed else None
+        return error is None or (error["error"], error.get("happened")) == ("internal", True)
 
 
 #: The `call` of a settled entry.
