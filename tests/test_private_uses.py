@@ -8,12 +8,13 @@ import shutil
 import socket
 import subprocess
 from pathlib import Path
+from typing import Annotated
 from unittest.mock import patch
 
 import pytest
 import sqlalchemy as sa
 import uvicorn
-from pydantic import Base64Bytes, BaseModel, Secret, SecretBytes, SecretStr
+from pydantic import AfterValidator, Base64Bytes, BaseModel, Field, Secret, SecretBytes, SecretStr
 from starlette.middleware.cors import CORSMiddleware
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.server import ServerState
@@ -56,6 +57,11 @@ def test_pydantic_marks_secrets_and_encodings():
         assert compat.serializer_for(compat.schema_of(kind), starred).to_json("") == b'"starred"'
     encoded = compat.serializer_for(compat.schema_of(Base64Bytes), starred)
     assert encoded.to_json(b"a") == b'"YQ=="'
+
+
+def test_pydantic_notes_a_bound_after_a_validator():
+    schema = compat.schema_of(Annotated[int, AfterValidator(abs), Field(le=5)])
+    assert schema["metadata"]["pydantic_js_updates"] == {"le": 5}
 
 
 def test_sqlalchemy_batches_on_request():

@@ -1,5 +1,6 @@
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
+from uuid import UUID, uuid4
 
 import pytest
 from pydantic import BaseModel, Field, PositiveInt
@@ -126,3 +127,23 @@ async def test_input_past_a_limit_is_refused(wire):
         large = await client.attempt("echo", {"text": "x" * 2001})
         assert "limit of 2000 bytes" in large.error.message
         assert (await client.call("echo", {"anything": [[[1]]]}))["anything"] == [[[1]]]
+
+
+@pytest.mark.verifies("toolrig:input:stand-in")
+async def test_a_name_that_providers_refuse_has_a_stand_in(wire):
+    app = App("test")
+
+    @app.write(allow=anyone)
+    async def order(
+        by: Annotated[str, Field(alias="sort[by]")],
+        id: Annotated[UUID, Field(default_factory=uuid4)],
+    ) -> str:
+        """Put in order."""
+        return by
+
+    async with wire(app) as rig:
+        client = rig.client()
+        for name in ("sort_by", "sort[by]", "sort_by"):
+            assert await client.call("order", {name: "age"}, key="k") == "age"
+        both = await client.attempt("order", {"sort_by": "a", "sort[by]": "b"})
+        assert type(both.error) is InvalidInput

@@ -1,3 +1,4 @@
+import itertools
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -181,3 +182,63 @@ async def test_a_rate_limit_is_for_one_caller_and_one_action(wire):
         assert (await ada.attempt("stock", sku, token="bob")).ok
         await rig.clock.advance(error.retry_after)
         assert [(await ada.attempt("stock", sku)).ok for _ in range(2)] == [True, False]
+
+
+@dataclass
+class Expense:
+    id: int
+    name: str
+    amount: int = 20
+
+
+def expenses_app(rows, paid, summary=None):
+    app = guarded_app()
+    expenses = Resolver("expense", lambda *_: rows, id=lambda e: e.id, name=lambda e: e.name)
+
+    @app.write(allow=signed_in, approval=Approval(summary=summary))
+    async def pay(expense: Annotated[Expense, expenses]) -> None:
+        """Pay an expense."""
+        paid.append(expense.amount)
+
+    @app.write(allow=signed_in)
+    async def delete_expense(expense: Annotated[Expense, expenses]) -> None:
+        """Delete an expense."""
+        rows.remove(expense)
+
+    return app
+
+
+@pytest.mark.verifies("toolrig:gate:approval:changed")
+@pytest.mark.parametrize("second_answer", [True, False])
+async def test_an_approval_is_for_the_record_as_it_was(wire, second_answer):
+    rows, paid, asked = [Expense(1, "Taxi")], [], []
+
+    def approve(question):
+        asked.append(question.message)
+        rows[0].amount = 20_000
+        return len(asked) == 1 or second_answer
+
+    async with wire(expenses_app(rows, paid)) as rig:
+        await rig.client(token="ada").attempt("pay", {"expense": "1"}, approve=approve)
+    assert ["has changed" in each for each in asked] == [False, True]
+    assert paid == ([20_000] if second_answer else [])
+
+
+@pytest.mark.verifies("toolrig:gate:approval:changed")
+async def test_a_summary_that_keeps_changing_is_never_approved(wire):
+    paid, rates = [], itertools.count(1)
+    app = expenses_app([Expense(1, "Taxi")], paid, lambda: f"Pay at {next(rates)} to the dollar")
+    async with wire(app) as rig:
+        reply = await rig.client(token="ada").attempt("pay", {"expense": "1"}, approve=True)
+    assert (type(reply.error), paid) == (ApprovalRequired, [])
+
+
+@pytest.mark.verifies("toolrig:gate:resolution:gone")
+async def test_a_repeated_delete_leaves_other_records(wire):
+    rows = [Expense(6, "Taxi"), Expense(9, "Motel 6")]
+    async with wire(expenses_app(rows, [])) as rig:
+        ada = rig.client(token="ada")
+        first, second = [await ada.attempt("delete_expense", {"expense": "6"}) for _ in range(2)]
+    assert first.ok
+    assert second.error.candidates == [Candidate("9", "Motel 6")]
+    assert rows == [Expense(9, "Motel 6")]

@@ -1,13 +1,17 @@
 import asyncio
 import json
 from contextlib import suppress
+from enum import Enum
+from typing import Annotated, Literal
 
 import jsonschema_rs
 import pytest
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, PositiveInt
 
 from tests.behaviour.people import guarded_app
 from toolrig import App, Context, anyone, scopes
+from toolrig.testing.inspection import portability
+from toolrig.testing.inspection.catalogue import Catalogue
 from toolrig.wire import mcp
 
 
@@ -287,3 +291,72 @@ async def test_batches(client):
     del request.headers["mcp-protocol-version"]
     answers = (await client.send(request)).json()
     assert [answer["id"] for answer in answers] == [request.body[0]["id"], "p"]
+
+
+@pytest.mark.verifies("toolrig:mcp:half-a-character")
+async def test_half_an_emoji_is_refused_with_the_requests_id(client):
+    request = await search(client)
+    request.body["params"]["arguments"]["text"] = "cut \ud83d"
+    answer = (await client.send(request)).json()
+    assert answer["id"] == request.body["id"]
+    assert "half of a character" in answer["error"]["message"]
+
+
+@pytest.mark.verifies("toolrig:mcp:line-breaks")
+async def test_an_event_stays_on_its_line(wire):
+    app, text = App("test"), "a\u2028b\u2029c\x85d"
+
+    @app.read(allow=anyone)
+    async def tell(ctx: Context) -> str:
+        """Tell."""
+        ctx.progress(1, 1, text)
+        return text
+
+    async with wire(app) as rig:
+        reply = await rig.client().reply("tell", progress=lambda _: None)
+    assert (reply.value, reply.headers["content-type"]) == (text, "text/event-stream")
+    assert reply.body.isascii()
+
+
+class Colour(Enum):
+    red = "red"
+
+
+class Circle(BaseModel):
+    kind: Literal["circle"]
+    colour: Colour = Field(Colour.red, description="Of its edge.")
+
+
+class Square(BaseModel):
+    kind: Literal["square"]
+
+
+@pytest.mark.verifies("toolrig:mcp:portable")
+async def test_no_provider_refuses_an_input_schema(wire):
+    app = App("test")
+
+    @app.read(allow=anyone)
+    async def draw(
+        shape: Annotated[Circle | Square, Field(discriminator="kind")],
+        at: tuple[PositiveInt, PositiveInt],
+        by: Annotated[Colour, Field(alias="sort[by]")],
+    ) -> None:
+        """Draw."""
+
+    @app.read(allow=anyone)
+    async def graft(tree: Node, at: tuple[Colour, int]) -> None:
+        """Graft."""
+
+    async with wire(app) as rig:
+        tools = await rig.client().tools()
+        good = {"shape": {"kind": "circle"}, "at": [1, 2], "sort_by": "red"}
+        assert (await rig.client().attempt("draw", good)).ok
+    # Only a model that holds itself, or a tuple of several types, has no form in the older field.
+    for tool, more in zip(tools, (["gemini-openapi"], []), strict=True):
+        catalogue = Catalogue()
+        catalogue.add([tool.raw], mcp.MODERN)
+        rules = portability.rules_for(["openai", "anthropic", "gemini", *more])
+        assert {each.status for each in catalogue.judge(rules, lambda id: False)} == {"passed"}
+    fits = jsonschema_rs.validator_for(tools[0].input_schema).is_valid
+    bad = [{"at": [0, 2]}, {"at": [1]}, {"sort_by": "blue"}, {"shape": {"kind": "oval"}}]
+    assert fits(good) and not any(fits(good | each) for each in bad)

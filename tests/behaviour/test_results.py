@@ -153,3 +153,29 @@ async def test_content_arrives_whole(wire):
         app, call = returning(annotation, value)
         async with wire(app) as rig:
             assert await rig.client().call(call) == value
+
+
+@pytest.mark.verifies("toolrig:result:changed-model")
+async def test_a_model_that_was_changed_is_checked_again(wire, caplog):
+    class Stock(BaseModel):
+        name: str = "Widget"
+        count: int = Field(1, ge=0)
+
+    for field, value in [("name", None), ("count", -5)]:
+        rows = [Stock(), Stock()]
+        setattr(rows[1], field, value)
+        app, call = returning(list[Stock], rows)
+        async with wire(app) as rig:
+            assert type(await rig.client().attempt(call)) is Internal
+        assert f"result[1].{field}" in caplog.text
+
+
+@pytest.mark.verifies("toolrig:result:own-names")
+async def test_a_model_may_choose_its_own_names(wire):
+    class Row(BaseModel, serialize_by_alias=False):
+        unit_price: int = Field(alias="UNIT_PRICE")
+
+    app, call = returning(Row, {"UNIT_PRICE": 3})
+    async with wire(app) as rig:
+        assert await rig.client().call("get") == {"unit_price": 3}
+        assert await rig.client().call(call) == Row(UNIT_PRICE=3)

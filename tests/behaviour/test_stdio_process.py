@@ -32,7 +32,7 @@ def serve(data, **env):
         timeout=60,
         check=True,
     )
-    return [json.loads(line) for line in ended.stdout.splitlines()], ended.stderr.decode()
+    return [json.loads(line) for line in ended.stdout.decode().splitlines()], ended.stderr.decode()
 
 
 def results(messages):
@@ -89,3 +89,21 @@ def test_a_cancel_that_races_the_answer():
     assert len(ids) == len(set(ids)) < 900
     assert results(messages)["last"] == "alive"
     assert "Traceback" not in stderr
+
+
+@pytest.mark.verifies("toolrig:stdio:framing")
+def test_a_line_that_cannot_be_read_is_answered_under_its_id_even_if_that_comes_last():
+    def with_id_last(id, text):
+        start = call(id, "echo", text="TEXT").replace(b'"jsonrpc": "2.0", "id": %d, ' % id, b"")
+        return start.replace(b'"TEXT"', text)[:-2] + b',"jsonrpc":"2.0","id":%d}\n' % id
+
+    texts = [rb'"\ud83d"', b'"\xff"', b"[" * 5000 + b"]" * 5000, b'"%b"' % (b"x" * 5_000_000)]
+    lines = [with_id_last(id, text) for id, text in enumerate(texts)]
+    messages, _ = serve(b"".join(lines) + call(4, "echo", text="x" * 5_000_000))
+    assert {each["id"] for each in messages if "error" in each} - {None} == {0, 1, 2, 3, 4}
+
+
+@pytest.mark.verifies("transport:stdio:stream-purity")
+def test_a_message_holds_nothing_that_a_reader_could_take_for_a_line_break():
+    messages, _ = serve(call(1, "echo", text="a\u2028b\x85c"))
+    assert results(messages) == {1: "a\u2028b\x85c"}

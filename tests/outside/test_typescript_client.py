@@ -1,4 +1,4 @@
-"""The official TypeScript client calls Atlas, on both transports and in both eras."""
+"""The official TypeScript clients call our servers, on both transports and in both eras."""
 
 import json
 import shutil
@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.outside import every_result
 from tests.outside.conftest import TOOLS
 
 ATLAS = TOOLS.parent / "examples" / "atlas"
@@ -37,3 +38,19 @@ def test_it_lists_reads_writes_and_is_refused(outside, served, tmp_path, transpo
     assert seen["refused"]["isError"] is True
     assert json.loads(seen["refused"]["content"][0]["text"])["error"] == "invalid_input"
     assert seen["hidden"] == -32602
+
+
+@pytest.mark.parametrize(
+    ("major", "revision"), [("1", "2025-11-25"), ("2", "2025-11-25"), ("2", "2026-07-28")]
+)
+def test_it_accepts_results_of_every_type(outside, served, tmp_path, major, revision):
+    node, calls = outside("node"), 5
+    script = shutil.copy(Path(__file__).with_name("call_every_tool.mjs"), tmp_path)
+    (tmp_path / "node_modules").symlink_to(TOOLS / "npm" / "node_modules")
+    url = served("toolrig", "serve", f"{every_result.__name__}:app")
+
+    command = [node, script, major, revision, str(calls), url]
+    ran = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert (ran.returncode, ran.stderr) == (0, "")
+    accepted = calls * len(every_result.app.actions)
+    assert json.loads(ran.stdout) == {"accepted": accepted, "refused": {}}

@@ -52,7 +52,7 @@ async def test_approval_is_bound_to_one_call_and_expires():
             return (await rig.build.call(request)).error
 
         state = (await pay()).state
-        stamp, signature = state.split(".")
+        stamp, signature = state.split(".", 1)
         refused = [
             await pay(approval=state, credential="bob"),
             await pay(approval=state, key="other"),

@@ -99,7 +99,9 @@ def test_strict_objects_are_closed_and_require_every_field():
     assert tool["strict"] is True and len(found) == 3
     for each in found:
         assert (each["additionalProperties"], each["required"]) == (False, [*each["properties"]])
-    assert tool["parameters"]["$defs"]["Cat"]["properties"]["kind"]["const"] == "cat"
+    assert tool["parameters"]["properties"]["value"]["anyOf"][0]["properties"]["kind"]["enum"] == [
+        "cat"
+    ]
     assert not re.search('"(oneOf|default|discriminator)"', json.dumps(tool))
 
 
@@ -120,7 +122,7 @@ def test_a_rule_that_the_definition_lost_still_holds():
     app = App("x")
 
     @app.read(allow=anyone)
-    async def take(count: Annotated[int, Field(gt=0)]) -> None:
+    async def take(count: Annotated[float, Field(gt=0)]) -> None:
         """Take some."""
 
     with Toolkit(app) as kit:

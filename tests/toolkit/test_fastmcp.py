@@ -74,6 +74,18 @@ def test_approval_is_an_elicitation(client, shelter):
     assert rehome(approve=True).value == "Gone." and shelter.done == ["rehomed 1"]
 
 
+def test_a_person_is_asked_again_if_the_record_changes(client, shelter):
+    asked = []
+
+    def approve(question):
+        asked.append(question.message)
+        shelter.pets = {"1": "Rex II"}
+        return True
+
+    assert client.call("rehome", {"pet": "1"}, token="vet-token", approve=approve) == "Gone."
+    assert ["Rex II" in each for each in asked] == [False, True]
+
+
 def test_a_mounted_server_keeps_the_gates(app, shelter):
     parent = fastmcp.FastMCP("parent")
     parent.mount(mixed_server.build(app), namespace="pets")

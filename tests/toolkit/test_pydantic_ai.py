@@ -117,3 +117,12 @@ class TestApproval:
         shelter.pets = {"7": "Rex"}
         run = await self.resume(toolset, waiting)
         assert "Rex (7)" in run.output.metadata["call_0"]["summary"] and shelter.done == []
+
+    async def test_an_answer_that_is_submitted_twice_approves_no_change(
+        self, toolset, waiting, shelter
+    ):
+        shelter.pets = {"1": "Rex II"}
+        _, again = [await self.resume(toolset, waiting) for _ in range(2)]
+        assert shelter.done == []
+        await self.resume(toolset, again, metadata=again.output.metadata)
+        assert shelter.done == ["rehomed 1"]

@@ -231,3 +231,12 @@ async def test_a_misplaced_member_is_refused_and_not_ignored(served, till, membe
     message = call("order", {"item": "tea"}) | {member: "x"}
     error = (await served.request("POST", "/rpc", json=message, token="bob")).json()["error"]
     assert (error["code"], till.orders) == (-32600, []) and repr(member) in error["message"]
+
+
+async def test_half_an_emoji_ends_only_its_call_and_is_answered_under_its_id(ask):
+    cut = {"jsonrpc": "2.0", "method": "add", "params": {"a": "\ud83d"}, "id": 7}
+    alone, (beside, sound) = await ask(cut), await ask([cut, call("add", {"a": 2})])
+    assert (alone["id"], alone["error"]["data"]["error"]) == (7, "invalid_input")
+    assert (beside["id"], beside["error"]["data"]["error"]) == (7, "invalid_input")
+    assert sound["result"] == 2
+    assert (await ask({**cut, "id": "\ud83d"}))["id"] is None

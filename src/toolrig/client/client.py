@@ -28,6 +28,7 @@ from toolrig.client.transport import Invocation, Question, Sender, Transport
 from toolrig.common.json import JsonObject, dump_json
 from toolrig.contract.calls import Call, Contract
 from toolrig.contract.errors import ActionError, ApprovalRequired
+from toolrig.contract.limits import MOST_QUESTIONS
 
 if TYPE_CHECKING:
     from toolrig.runtime.definition import AppDefinition
@@ -171,7 +172,9 @@ class AsyncClient:
             async with self._deadline(options, repr(invocation.name)) as deadline:
                 invocation.ask = None if approver is None else partial(deadline.ask, approver)
                 reply = await self.transport.attempt(invocation)
-                if reply.error is not None and await self._is_answered(reply.error, invocation):
+                for _ in range(MOST_QUESTIONS):
+                    if reply.error is None or not await self._is_answered(reply.error, invocation):
+                        break
                     reply = await self.transport.attempt(invocation)
         except NoAnswer as failure:
             failure.key, reply = invocation.sent_key, None

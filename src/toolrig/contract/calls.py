@@ -4,6 +4,7 @@ import dataclasses
 import inspect
 import sys
 from collections.abc import Hashable
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -27,8 +28,16 @@ from typing_extensions import TypeVar
 
 from toolrig.contract.definitions import ACTION_NAME, DefinitionError, read_docstring, snake_case
 from toolrig.contract.errors import ActionError, fields_codec
+from toolrig.contract.injection import refuse_injection
 from toolrig.contract.inputs import InputCodec
 from toolrig.contract.results import ResultCodec
+
+#: From Python 3.14 an annotation needs no quotes to name a class that stands further down.
+_UNRESOLVED: dict[str, Any] = {}
+if sys.version_info >= (3, 14):
+    import annotationlib
+
+    _UNRESOLVED["format"] = annotationlib.Format.FORWARDREF
 
 Result_co = TypeVar("Result_co", covariant=True)
 Errors_co = TypeVar("Errors_co", bound=ActionError, covariant=True, default=Never)
@@ -40,14 +49,16 @@ class _Fields:
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        for name, annotation in inspect.get_annotations(cls).items():
+        annotations = inspect.get_annotations(cls, **_UNRESOLVED)
+        for name, annotation in annotations.items():
             value = vars(cls).get(name)
+            refuse_injection(cls.__name__, name, annotation, value)
             if isinstance(value, FieldInfo):
-                cls.__annotations__[name] = Annotated[annotation, *_without_default(value)]
+                annotations[name] = Annotated[annotation, *_without_default(value)]
                 setattr(cls, name, _default_of(value))
             elif "ClassVar" not in str(annotation) and name in vars(cls):
                 setattr(cls, name, _unshared(value))
-        docstring = cls.__doc__
+        cls.__annotations__, docstring = annotations, cls.__doc__
         dataclass(cls, frozen=True, kw_only=True)
         cls.__doc__ = docstring  # not the signature that `dataclass` puts in place of none
 
@@ -132,6 +143,9 @@ class Contract:
         contract: Contract | None = vars(kind).get("__contract__")
         if contract is None:
             result, errors = _type_arguments(kind)
+            with suppress(NameError):  # pydantic may know the name, or else reports it
+                for name, annotation in get_type_hints(kind, include_extras=True).items():
+                    refuse_injection(kind.__name__, name, annotation, None)
             contract = Contract(
                 vars(kind).get("action_name") or snake_case(kind.__name__),
                 kind.__doc__,

@@ -22,6 +22,7 @@ from toolrig.common.text import nearest
 from toolrig.contract.definitions import KEY_ARGUMENT, read_docstring
 from toolrig.contract.errors import InvalidInput, Issue
 from toolrig.contract.limits import Limits, nests_deeper
+from toolrig.contract.portable import stand_in_names
 from toolrig.contract.pydantic_compat import (
     KEY_AS_JSON,
     SECRETS,
@@ -33,7 +34,7 @@ from toolrig.contract.pydantic_compat import (
     with_field_names,
     writing_secrets,
 )
-from toolrig.contract.schemas import Schema, children, fitting, json_schema
+from toolrig.contract.schemas import Schema, children, fitting, input_schema
 
 MOST_ISSUES = 100
 _TOLD_IN_MESSAGE = 5
@@ -202,7 +203,7 @@ class InputCodec:
 
     @cached_property
     def schema(self) -> Schema:
-        schema = json_schema(self._core, "validation")
+        schema = input_schema(self._core)
         schema.pop("title", None)
         schema.pop("description", None)
         for name, description in read_docstring(self._docstring)[1].items():
@@ -217,11 +218,17 @@ class InputCodec:
         try:
             return self._validate(arguments, limits)
         except ValidationError:
-            repaired = repair(arguments, [self.schema], self.schema)
+            repaired = repair(self.under_own_names(arguments), [self.schema], self.schema)
         try:
             return self._validate(repaired, limits)
         except ValidationError as failure:
             raise explain(failure, repaired, self.schema) from None
+
+    def under_own_names(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """A model is shown `sort[by]` as `sort_by`. With both, the second is an unknown field."""
+        shown = stand_in_names(self.schema)
+        own = {shown[name]: name for name in shown if name not in arguments}
+        return {own.get(name, name): value for name, value in arguments.items()}
 
     def encode(self, value: object) -> dict[str, Any]:
         """The arguments that stand for `value`. They are not checked: that is the server's job."""
@@ -239,6 +246,7 @@ class InputCodec:
         """
         chosen = _dump(self._serializer, value, exclude_defaults=True)
         if not (isinstance(sent, dict) and chosen.items() <= sent.items()):
+            sent = self.under_own_names(sent) if isinstance(sent, dict) else sent
             chosen = _only_sent(chosen, self.encode(value), sent)
         return hashlib.sha256(json.dumps(chosen, sort_keys=True).encode()).hexdigest()
 

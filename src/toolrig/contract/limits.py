@@ -6,6 +6,8 @@ from toolrig.contract.definitions import DefinitionError
 
 # The JSON parser stops at 200 levels, and an envelope takes a few.
 DEEPEST = 190
+#: How often one call asks for approval, where what it would do keeps changing.
+MOST_QUESTIONS = 5
 
 _ONLY_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 _BRACES_AS_BRACKETS = bytes.maketrans(b"{}", b"[]")

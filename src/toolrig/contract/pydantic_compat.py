@@ -45,6 +45,10 @@ _CONFIG = CoreConfig(
 _STANDARD_BASE64 = core_schema.wrap_serializer_function_ser_schema(
     lambda data, serialize: serialize(data).replace("-", "+").replace("_", "/")
 )
+_ALIASES = {
+    "serialize_by_alias": ("serialization_alias", "alias"),
+    "validate_by_alias": ("validation_alias",),
+}
 _NESTED = frozenset(
     {"schema", "choices", "steps", "fields", "computed_fields", "definitions", "serialization"}
 )
@@ -54,6 +58,41 @@ def schema_of(annotation: Any) -> Node:
     adapter: TypeAdapter[object] = TypeAdapter(annotation)
     adapter.rebuild(raise_errors=True)
     return dict(adapter.core_schema)
+
+
+def without_unused_aliases(node: Node) -> Node:
+    """We read and write by alias, unless a class says in so many words that it does not."""
+    if "config" not in node or node.get("root_model"):
+        return node
+    options = [option for option in _ALIASES if node["config"].get(option) is False]
+    return _without({key for each in options for key in _ALIASES[each]}, node) if options else node
+
+
+def _without(keys: set[str], node: Node) -> Node:
+    if "fields" not in node or (node["type"] == "dataclass"):
+        return {**node, "schema": _without(keys, node["schema"])} if "schema" in node else node
+
+    def bare(field: Node) -> Node:
+        return {key: value for key, value in field.items() if key not in keys}
+
+    fields = node["fields"]
+    return node | {
+        "fields": {name: bare(fields[name]) for name in fields}
+        if isinstance(fields, dict)
+        else list(map(bare, fields)),
+        "computed_fields": list(map(bare, node.get("computed_fields", ()))),
+    }
+
+
+def nodes_in(schema: Node) -> list[Node]:
+    nodes: list[Node] = []
+
+    def note(node: Node) -> Node:
+        nodes.append(node)
+        return node
+
+    _rewrite(schema, note)
+    return nodes
 
 
 def validator_for(schema: Node, adjust: Adjustment) -> SchemaValidator:
@@ -67,13 +106,15 @@ def serializer_for(schema: Node, adjust: Adjustment) -> SchemaSerializer:
 def _compile(kind: Callable[..., _Compiled], schema: Node, adjust: Adjustment) -> _Compiled:
     """For a complete class, pydantic would reuse what it has compiled, and skip our adjustments."""
     if not _BEFORE_2_13:
-        return kind(_rewrite(schema, adjust), _CONFIG, _use_prebuilt=False)
+        return kind(
+            _rewrite(schema, lambda node: adjust(_uniform(node))), _CONFIG, _use_prebuilt=False
+        )
     classes: set[Any] = set()
 
     def noting_classes(node: Node) -> Node:
         if node["type"] in ("model", "dataclass"):
             classes.add(node["cls"])
-        return adjust(node)
+        return adjust(_uniform(node))
 
     adjusted = _rewrite(schema, noting_classes)
     with _COMPILING, ExitStack() as restore:
@@ -102,7 +143,7 @@ def admitting_null_default(node: Node) -> Node:
 def writing_secrets(write: Callable[[object], object], node: Node) -> Node:
     """Every secret is written by `write`, even one that its model has a serializer for."""
     serializer = node.get("serialization", {})
-    if (theirs := serializer.get("function")) in _secret_serializers():
+    if (theirs := serializer.get("function")) in secret_serializers():
         node["serialization"] = core_schema.plain_serializer_function_ser_schema(write)
     elif theirs:
 
@@ -115,7 +156,7 @@ def writing_secrets(write: Callable[[object], object], node: Node) -> Node:
 
 
 @cache
-def _secret_serializers() -> list[object]:
+def secret_serializers() -> list[object]:
     """The functions that pydantic gives its secret types."""
     nodes = (schema_of(kind) for kind in (Secret[str], SecretStr, SecretBytes))
     return [node.get("lax_schema", node)["serialization"]["function"] for node in nodes]
@@ -133,13 +174,13 @@ def _rewrite(node: Any, adjust: Adjustment) -> Any:
         return type(node)(_rewrite(each, adjust) for each in node)
     if not isinstance(node, dict):
         return node
-    copy = dict(node)
+    copy = dict(node := without_unused_aliases(node))
     for key, value in node.items():
         if key in ("fields", "choices") and isinstance(value, dict):
             copy[key] = {name: _rewrite(each, adjust) for name, each in value.items()}
         elif key in _NESTED or key.endswith("_schema"):
             copy[key] = _rewrite(value, adjust)
-    return adjust(_uniform(copy))
+    return adjust(copy) if "type" in copy else copy  # a NamedTuple's field may have none
 
 
 def _uniform(node: Node) -> Node:

@@ -12,6 +12,7 @@ from typing_extensions import is_typeddict
 
 from toolrig.common.json import dotted, non_finite
 from toolrig.contract.definitions import DefinitionError
+from toolrig.contract.fit import Fit
 from toolrig.contract.pydantic_compat import (
     as_received,
     as_returned,
@@ -21,7 +22,7 @@ from toolrig.contract.pydantic_compat import (
     serializer_for,
     validator_for,
 )
-from toolrig.contract.schemas import Schema, json_schema
+from toolrig.contract.schemas import Schema, result_schema
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,7 @@ class ResultCodec:
 
     @cached_property
     def schema(self) -> Schema:
-        return json_schema(self._core, "serialization")
+        return result_schema(self._core)
 
     def accepts(self, annotation: object) -> bool:
         """False where a function's return type is plainly not this one."""
@@ -136,6 +137,8 @@ class ResultCodec:
             raise BadResult(str(error)) from error
         if places := non_finite(json):
             raise BadResult(f"NaN or infinity at {dotted(('result', *places[0]))}")
+        if fault := self._fit.fault(json):
+            raise BadResult(fault)
         return json
 
     def decode(self, value: object) -> Any:
@@ -144,6 +147,10 @@ class ResultCodec:
 
     def decode_json(self, json: bytes | str) -> Any:
         return self._reader.validate_json(json)
+
+    @cached_property
+    def _fit(self) -> Fit:
+        return Fit(self._core)
 
     @cached_property
     def _reader(self) -> SchemaValidator:

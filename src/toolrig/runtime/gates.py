@@ -1,7 +1,6 @@
 """What an action can put before its handler: resolvers, checks, preconditions, approval, limits."""
 
 import asyncio
-import hmac
 import inspect
 import math
 import os
@@ -14,7 +13,6 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Generic, NoReturn, Protocol, TypeVar
 
 from pydantic import AfterValidator
-from pydantic_core import to_json
 
 from toolrig.contract.clock import Clock
 from toolrig.contract.context import Context
@@ -42,6 +40,8 @@ class Resolver(Generic[Record]):
     name: Callable[[Record], str]
     #: What tells a record from its namesakes. The name, unless given.
     label: Callable[[Record], str] | None = None
+    #: What must be unchanged for an approval to hold. All that the record holds, unless given.
+    version: Callable[[Record], object] | None = None
 
     def choose(self, text: str, found: Iterable[Record], *, writes: bool) -> Record:
         """The one record that `text` names. Raises NotFound or Ambiguous."""
@@ -57,6 +57,13 @@ class Resolver(Generic[Record]):
         # A write to the wrong record is not undone by reading the answer.
         if len(exact) == 1 and not writes:
             return exact[0]
+        if writes and len(matches) == 1 and _may_be_an_id(wanted, matches[0][0], by_id):
+            # Its record may be gone, deleted by this very call's first try.
+            raise Ambiguous(
+                f"No {self.noun} has the id {text!r}. It is in the name of one: ask whether that "
+                "is meant, then call again with its id.",
+                candidates=[self.candidate(matches[0][1])],
+            )
         # Only whole words resolve: "Anderson" is part of "Sanderson".
         if len(matches) == 1 and re.search(rf"(?<!\w){re.escape(wanted)}(?!\w)", matches[0][0]):
             return matches[0][1]
@@ -78,6 +85,23 @@ class Resolver(Generic[Record]):
             f"The {self.noun} resolver can only mark a whole parameter of a handler, as "
             "Annotated[Record, resolver]: not a list's items, nor a field of a model or contract."
         )
+
+
+def _may_be_an_id(text: str, name: str, found: Iterable[str]) -> bool:
+    """Whether text that matches `name` could as well be an id, by the look of those found."""
+    ids = [_folded(each) for each in found]
+    if text == name:
+        return text.isdecimal() and all(map(str.isdecimal, ids))
+    if " " in text and not any(" " in each for each in ids):
+        return False
+    return _has_digit(text) or any(
+        not _has_digit(each) or text in each or (len(each) == len(text) and not each.isdecimal())
+        for each in ids
+    )
+
+
+def _has_digit(text: str) -> bool:
+    return any(map(str.isdecimal, text))
 
 
 def _folded(text: str) -> str:
@@ -148,25 +172,6 @@ class Approval:
     summary: Callable[..., str | Awaitable[str]] | None = None
     #: Seconds that the person has to answer.
     expires_after: float = 600
-
-
-def seal(secret: bytes, subject: object, expires: float) -> str:
-    """State that stands for approval of `subject`, and of nothing else, until `expires`."""
-    stamp = str(int(expires))
-    return f"{stamp}.{_signature(secret, subject, stamp)}"
-
-
-def is_sealed(state: str, secret: bytes, subject: object, now: float) -> bool:
-    stamp, _, signature = state.partition(".")
-    return (
-        state.isascii()
-        and hmac.compare_digest(signature, _signature(secret, subject, stamp))
-        and now < int(stamp)
-    )
-
-
-def _signature(secret: bytes, subject: object, stamp: str) -> str:
-    return hmac.digest(secret, to_json(["approval", stamp, subject]), "sha256").hex()
 
 
 Bucket = tuple[str, ...]

@@ -13,8 +13,9 @@ from toolrig.contract.errors import (
     PreconditionFailed,
     RateLimited,
 )
+from toolrig.runtime.approvals import contents, seal, signature, unseal
 from toolrig.runtime.call import RunningCall
-from toolrig.runtime.gates import RateLimit, is_sealed, seal
+from toolrig.runtime.gates import Approval, RateLimit
 
 
 async def limit_rate(call: RunningCall) -> None:
@@ -73,23 +74,39 @@ async def obtain_approval(call: RunningCall) -> None:
     if request.declined:
         raise PreconditionFailed("The person who was asked did not approve. Nothing was done.")
     if action.approve_when is None or await call.run(action.approve_when):
-        secret, now = await call.running.ledger.secret(), call.running.clock.now()
-        subject = [
-            call.running.app.name,
-            action.name,
-            *call.context.caller.identity,
-            call.key,
-            call.fingerprint,
-            call.record_ids,
-        ]
-        if not request.approval or not is_sealed(request.approval, secret, subject, now):
-            raise ApprovalRequired(
-                summary=await _summary(call),
-                state=seal(secret, subject, now + action.approval.expires_after),
-                key=call.key or None,
-            )
+        await _ask_unless_approved(call, action.approval)
     if action.rate_limit:
         await _count(call, "calls", action.rate_limit)
+
+
+async def _ask_unless_approved(call: RunningCall, approval: Approval) -> None:
+    """An approval holds for what was shown, and for the records as they were."""
+    request, resolvers = call.request, call.action.resolvers
+    secret, now = await call.running.ledger.secret(), call.running.clock.now()
+    subject = [
+        call.running.app.name,
+        call.action.name,
+        *call.context.caller.identity,
+        call.key,
+        call.fingerprint,
+    ]
+    summary = await _summary(call)
+    versions = [
+        contents(version(record) if (version := resolvers[name].version) else record)
+        for name, record in call.records.items()
+    ]
+    shown = signature(secret, [subject, summary, call.record_ids, versions])
+    approved = unseal(request.approval or "", secret, subject, now)
+    if approved == shown:
+        return
+    if approved:
+        request.approval = None  # it was sound, so a surface asks again and does not refuse it
+        summary = f"This has changed since you were asked.\n\n{summary}"
+    raise ApprovalRequired(
+        summary=summary,
+        state=seal(secret, subject, shown, now + approval.expires_after),
+        key=call.key or None,
+    )
 
 
 async def _summary(call: RunningCall) -> str:

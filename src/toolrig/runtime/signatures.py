@@ -15,6 +15,7 @@ from toolrig.common.text import did_you_mean
 from toolrig.contract.calls import Call
 from toolrig.contract.context import Context
 from toolrig.contract.definitions import DefinitionError
+from toolrig.contract.injection import refuse_injection
 from toolrig.runtime.gates import Resolver
 
 Function = Callable[..., Any]
@@ -107,7 +108,9 @@ def read_signature(function: Function) -> tuple[list[Parameter], object]:
             raise DefinitionError(
                 f"{name_of(function)} is called by name, so it cannot have *args, **kwargs or /."
             )
-        parameters.append(Parameter(name, hints.get(name, each.annotation), each.default))
+        annotation = hints.get(name, each.annotation)
+        refuse_injection(name_of(function), name, annotation, each.default)
+        parameters.append(Parameter(name, annotation, each.default))
     returns = hints.get("return", signature.return_annotation)
     return parameters, Any if returns is signature.empty else returns
 

@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 from weakref import WeakSet
 
-from pydantic_core import from_json, to_json
+from pydantic_core import to_json
 
 from toolrig.common.text import did_you_mean
 from toolrig.contract.errors import ActionError, Issue, NotFound
@@ -86,6 +86,8 @@ class RpcServer:
         )
 
     async def _answer_one(self, value: Any, origin: Origin) -> RpcResponse:
+        if isinstance(value, RpcError):
+            return RpcResponse(unreadable(value))
         try:
             request = self._request(value, origin)
         except RpcError as error:
@@ -132,9 +134,10 @@ class RpcServer:
             return refusal(error)
 
 
-def unreadable(code: int, message: str) -> RpcError:
-    """For a message that cannot be read, with the error that the other surfaces give."""
-    return RpcError(code, message, invalid([Issue("", message)]).to_json())
+def unreadable(error: RpcError) -> bytes:
+    """The answer to a message that cannot be read, with the error that the other surfaces give."""
+    error.data = invalid([Issue("", error.message)]).to_json()
+    return error.response()
 
 
 def _is_id(id: object) -> bool:
@@ -176,7 +179,7 @@ async def serve_post(server: RpcServer, exchange: HttpExchange) -> None:
     try:
         value = jsonrpc.parse(await exchange.read_json(server.limits, server.clock), server.limits)
     except jsonrpc.RpcError as error:
-        return await exchange.respond(400, unreadable(error.code, error.message).response(None))
+        return await exchange.respond(400, unreadable(error))
     origin = server.origin_of(exchange)
     origin.key = key_in(exchange.headers)
     if origin.key is not None and isinstance(value, list):
@@ -195,9 +198,6 @@ async def serve_post(server: RpcServer, exchange: HttpExchange) -> None:
 def rpc_refusal(refused: Refused) -> bytes:
     error = jsonrpc.RpcError(jsonrpc.INVALID_REQUEST, refused.message, refused.error.to_json())
     return error.response(None)
-
-
-_SEARCHED_FOR_AN_ID = 512
 
 
 class RpcConnection:
@@ -237,10 +237,10 @@ class RpcConnection:
         limits = self._server.limits
         try:
             if len(data) > limits.message_bytes:
-                raise jsonrpc.RpcError(jsonrpc.INVALID_REQUEST, limits.too_large)
+                raise RpcError(INVALID_REQUEST, limits.too_large, id=jsonrpc.id_in(data))
             value = jsonrpc.parse(data, limits)
         except jsonrpc.RpcError as error:
-            await self._send(unreadable(error.code, error.message).response(_id_at_start(data)))
+            await self._send(unreadable(error))
             return
         if _is_notification(value) and value.get("method") == http.CANCEL_METHOD:
             await asyncio.sleep(0)
@@ -284,12 +284,3 @@ class RpcConnection:
 
 def _is_notification(value: Any) -> bool:
     return isinstance(value, dict) and "id" not in value
-
-
-def _id_at_start(data: bytes) -> jsonrpc.Id | None:
-    """The id of a message that cannot be read whole, so that its caller is not left waiting."""
-    with suppress(ValueError):
-        head = from_json(data[:_SEARCHED_FOR_AN_ID].partition(b'"params"')[0], allow_partial=True)
-        if isinstance(head, dict) and next(reversed(head), None) != "id":  # else it may be cut
-            return jsonrpc.id_of(head)
-    return None

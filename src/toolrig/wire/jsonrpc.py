@@ -1,7 +1,10 @@
 """JSON-RPC 2.0: reading requests, and writing responses around JSON that is already encoded."""
 
+import json
+import re
 from codecs import BOM_UTF8
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,15 +24,17 @@ Id = str | int
 class RpcError(Exception):
     """A JSON-RPC error, to be sent."""
 
-    def __init__(self, code: int, message: str, data: object = None) -> None:
+    def __init__(self, code: int, message: str, data: object = None, id: Id | None = None) -> None:
         super().__init__(message)
         self.code, self.message, self.data = code, message, data
+        #: Of a message that could not be read. Without it, a client would wait for ever.
+        self.id = id
 
-    def response(self, id: Id | None) -> bytes:
+    def response(self, id: Id | None = None) -> bytes:
         error: dict[str, object] = {"code": self.code, "message": self.message}
         if self.data is not None:
             error["data"] = self.data
-        return to_json({"jsonrpc": "2.0", "id": id, "error": error})
+        return to_json({"jsonrpc": "2.0", "id": self.id if id is None else id, "error": error})
 
 
 @dataclass(slots=True)
@@ -42,13 +47,71 @@ class Message:
 
 
 def parse(data: bytes, limits: Limits) -> Any:
-    """The JSON in one message. NaN is let through, so that decoding can say where it stands."""
+    """The JSON in one message. NaN is let through, so that decoding can say where it stands.
+
+    In a batch, a message that cannot be read stands as its RpcError, which `method_of` raises.
+    """
+    data = data.removeprefix(BOM_UTF8)
     try:
-        return from_json(data.removeprefix(BOM_UTF8))
+        return from_json(data)
     except ValueError as error:
-        if "recursion limit" in str(error):
-            raise RpcError(INVALID_REQUEST, limits.too_deep) from None
-        raise RpcError(PARSE_ERROR, f"The message is not valid JSON: {error}.") from None
+        refusal = _refusal(error, limits)
+    try:
+        value = json.loads(data.decode(errors="surrogateescape"))  # it takes half a character
+        if isinstance(value, list) and 0 < len(value) <= limits.in_flight:
+            return [_member(each, limits) for each in value]
+        refusal.id = _sendable_id(value)
+    except (ValueError, RecursionError):
+        refusal.id = id_in(data)
+    raise refusal
+
+
+def _member(value: object, limits: Limits) -> object:
+    try:
+        return from_json(json.dumps(value))
+    except ValueError as error:
+        refusal = _refusal(error, limits)
+        refusal.id = _sendable_id(value)
+        return refusal
+
+
+def _refusal(error: ValueError, limits: Limits) -> RpcError:
+    if "recursion limit" in str(error):
+        return RpcError(INVALID_REQUEST, limits.too_deep)
+    is_half = "surrogate" in str(error) or "end of hex escape" in str(error)
+    hint = " Its text holds half of a character, such as an emoji that was cut in two."
+    return RpcError(PARSE_ERROR, f"The message is not valid JSON: {error}.{hint * is_half}")
+
+
+def _sendable_id(value: object) -> Id | None:
+    id = id_of(value)
+    return None if isinstance(id, str) and re.search("[\ud800-\udfff]", id) else id
+
+
+_SEARCHED_FOR_AN_ID = 512
+_ID_LAST = re.compile(rb'"jsonrpc": ?"2\.0", ?"id": ?(-?\d+|"[^"]*")}\s*$')
+
+
+def id_at_start(data: bytes) -> Id | None:
+    """The id of a message that cannot be read whole."""
+    with suppress(ValueError):
+        head = from_json(data[:_SEARCHED_FOR_AN_ID].partition(b'"params"')[0], allow_partial=True)
+        if isinstance(head, dict) and next(reversed(head), None) != "id":  # else it may be cut
+            return id_of(head)
+    return None
+
+
+def id_at_end(data: bytes) -> Id | None:
+    """As `id_at_start`, where the official TypeScript clients put it."""
+    with suppress(ValueError):
+        if found := _ID_LAST.search(data[-_SEARCHED_FOR_AN_ID:]):
+            return id_of({"id": from_json(found[1])})
+    return None
+
+
+def id_in(data: bytes) -> Id | None:
+    first = id_at_start(data)
+    return id_at_end(data) if first is None else first
 
 
 def id_of(value: object) -> Id | None:
@@ -67,6 +130,8 @@ def is_response(value: object) -> bool:
 
 def method_of(value: object) -> str:
     """Raises RpcError for what is neither a request nor a notification."""
+    if isinstance(value, RpcError):
+        raise value
     if not isinstance(value, dict) or value.get("jsonrpc") != "2.0":
         raise RpcError(INVALID_REQUEST, 'A message is an object with "jsonrpc": "2.0".')
     if not isinstance(method := value.get("method"), str):

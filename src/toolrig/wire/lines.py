@@ -1,9 +1,18 @@
 """Lines out of a stream of bytes, in bounded memory."""
 
 from codecs import BOM_UTF8
+from collections.abc import Callable
 from dataclasses import dataclass
 
-_START_KEPT = 200
+_START_KEPT = _END_KEPT = 200
+
+
+def on_one_line(json: bytes) -> bytes:
+    """JSON lets three line breaks stand raw in text, and some readers split at them."""
+    if not json.isascii():
+        for each in "\x85\u2028\u2029":
+            json = json.replace(each.encode(), b"\\u%04x" % ord(each))
+    return json
 
 
 @dataclass(frozen=True)
@@ -16,8 +25,9 @@ class TooLong:
 class LineReader:
     """Splits at LF. Drops a line's byte order mark and closing CR, and skips blank lines."""
 
-    def __init__(self, limit: int) -> None:
-        self._limit = limit
+    def __init__(self, limit: int, on_dropped: Callable[[bytes], object] | None = None) -> None:
+        """`on_dropped` is given the end of each line that was too long."""
+        self._limit, self._on_dropped, self._end = limit, on_dropped or (lambda end: None), b""
         self._unended = bytearray()
         self._dropping = False
 
@@ -27,6 +37,7 @@ class LineReader:
         for line in ended:
             if self._dropping:
                 self._dropping = False
+                self._on_dropped((self._end + line)[-_END_KEPT:])
                 continue
             if self._unended:
                 line = bytes(self._unended) + line
@@ -34,8 +45,10 @@ class LineReader:
             line = line.removeprefix(BOM_UTF8).removesuffix(b"\r")
             if len(line) > self._limit:
                 lines.append(self._too_long(line))
+                self._on_dropped(line[-_END_KEPT:])
             elif line and not line.isspace():
                 lines.append(line)
+        self._end = (self._end + rest[-_END_KEPT:])[-_END_KEPT:]
         if rest and not self._dropping:
             self._unended += rest
             if len(self._unended) > self._limit + len(BOM_UTF8 + b"\r"):

@@ -23,6 +23,11 @@ REQUIREMENTS = [
     ),
     Requirement("toolrig:input:any-name", SOURCE, "A parameter may have any name."),
     Requirement(
+        "toolrig:input:stand-in",
+        SOURCE,
+        "A parameter is taken under its own name, or under the one that models are shown.",
+    ),
+    Requirement(
         "toolrig:input:limits",
         SOURCE,
         "Input that is too large or too deep is refused, and the server goes on.",

@@ -47,5 +47,16 @@ REQUIREMENTS = [
     Requirement(
         "toolrig:gate:approval:declined", SOURCE, "A declined write does not run.", **CAN_ASK
     ),
+    Requirement(
+        "toolrig:gate:approval:changed",
+        SOURCE,
+        "If the summary or a record changes while a person is asked, they are asked again.",
+        **CAN_ASK,
+    ),
+    Requirement(
+        "toolrig:gate:resolution:gone",
+        SOURCE,
+        "The id of a record that is gone never resolves a write by another's name.",
+    ),
     Requirement("toolrig:gate:approval:not-an-argument", SOURCE, "No argument approves a call."),
 ]

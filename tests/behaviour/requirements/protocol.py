@@ -50,6 +50,11 @@ REQUIREMENTS = [
         "server/tools",
         "A tool's schemas and annotations follow from its action.",
     ),
+    mcp("toolrig:mcp:portable", "server/tools", "No provider refuses a tool's input schema."),
+    mcp(
+        "toolrig:mcp:half-a-character", "basic", "Half an emoji is refused, with the request's id."
+    ),
+    http("toolrig:mcp:line-breaks", "No reader finds a line break within an event."),
     mcp("tools:call:unknown-name", "server/tools", "An unknown tool is -32602."),
     mcp(
         "tools:call:structured-content:text-mirror",

@@ -9,6 +9,16 @@ REQUIREMENTS = [
         "An exception or a wrong result is internal, with its cause only logged.",
     ),
     Requirement(
+        "toolrig:result:changed-model",
+        SOURCE,
+        "A model that was changed after it was built, and no longer fits, is internal.",
+    ),
+    Requirement(
+        "toolrig:result:own-names",
+        SOURCE,
+        "A model with serialize_by_alias=False is sent, and read, under its fields' own names.",
+    ),
+    Requirement(
         "toolrig:error:declared",
         SOURCE,
         "A declared error reaches the client as the same class, with its fields.",

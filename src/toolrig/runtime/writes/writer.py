@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 from toolrig.contract.errors import ApprovalRequired, DuplicateWrite
 from toolrig.journal.claims import Applicant, Intent, Obstacle
 from toolrig.journal.entries import Entry, about, lift
+from toolrig.runtime.approvals import seal, unseal
 from toolrig.runtime.call import Resources, RunningCall
-from toolrig.runtime.gates import is_sealed, seal
 from toolrig.runtime.messages import Outcome, refusal
 from toolrig.runtime.writes import answers
 from toolrig.runtime.writes.attempts import Attempt, run_idempotent
@@ -162,11 +162,11 @@ class Writer:
         error: DuplicateWrite = answers.duplicate(call, obstacle)
         if request.declined:
             return refusal(error)
-        if request.approval and is_sealed(request.approval, secret, subject, now):
+        if request.approval and unseal(request.approval, secret, subject, now):
             request.approval = None  # the action's own approval is another question
             await self.ledger.needed(about(twin.slot, lift, twin.attempt))
             return None
-        error.state = seal(secret, subject, now + _TIME_TO_ANSWER)
+        error.state = seal(secret, subject, "again", now + _TIME_TO_ANSWER)
         outcome = refusal(error)
         summary = answers.another_try(call, twin)
         outcome.question = ApprovalRequired(summary=summary, state=error.state, key=call.key)

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import Any, Unpack
 
 import mcp_types
@@ -20,6 +21,7 @@ from toolrig.contract.callers import Caller
 from toolrig.contract.definitions import DefinitionError
 from toolrig.contract.errors import ActionError, ApprovalRequired, Unauthenticated
 from toolrig.runtime.actions import Action
+from toolrig.runtime.approvals import call_asking
 from toolrig.runtime.authentication import token_in_environment
 from toolrig.runtime.definition import AppDefinition
 from toolrig.runtime.hosting import Hosted, StartOptions
@@ -154,18 +156,14 @@ class _ActionTool(Tool):
         reply = (context.input_responses or {}).get(tools.APPROVAL)
         if context.request_state and isinstance(reply, mcp_types.ElicitResult):
             request.approval, request.declined = context.request_state, reply.action != "accept"
-        outcome = await self._call(request, context)
+        call = partial(self._call, context=context)
+        outcome = await call_asking(
+            call, request, partial(_elicit, context), another_try=request.model_key
+        )
         needed = (request.model_key and outcome.question) or outcome.error
-        if isinstance(needed, ApprovalRequired) and needed.state and _can_be_asked(context):
-            question = tools.elicitation(needed)
-            if context.session.protocol_version == mcp.MODERN:
-                return _input_required(question, needed.state)
-            with suppress(MCPError):  # the client could not ask, so approval is still required
-                answer = await context.session.elicit_form(
-                    question["message"], question["requestedSchema"], context.request_id
-                )
-                request.approval, request.declined = needed.state, answer.action != "accept"
-                outcome = await self._call(request, context)
+        asks_in_rounds = _can_be_asked(context) and context.session.protocol_version == mcp.MODERN
+        if isinstance(needed, ApprovalRequired) and needed.state and asks_in_rounds:
+            return _input_required(tools.elicitation(needed), needed.state)
         result = _result(outcome)
         outcome.sent()
         return result
@@ -186,6 +184,18 @@ class _ActionTool(Tool):
         finally:
             feed.close()
             await asyncio.gather(*reports, return_exceptions=True)
+
+
+async def _elicit(context: Context, needed: ApprovalRequired) -> bool | None:
+    """The answer of a client from before 2026, which is asked in the middle of its call."""
+    if _can_be_asked(context) and context.session.protocol_version != mcp.MODERN:
+        question = tools.elicitation(needed)
+        with suppress(MCPError):  # the client could not ask, so approval is still required
+            answer = await context.session.elicit_form(
+                question["message"], question["requestedSchema"], context.request_id
+            )
+            return answer.action == "accept"
+    return None
 
 
 def _can_be_asked(context: Context) -> bool:

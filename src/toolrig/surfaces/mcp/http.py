@@ -10,6 +10,7 @@ from toolrig.surfaces.exchange import HttpExchange, Refused, challenge_headers
 from toolrig.surfaces.mcp.peers import Peer
 from toolrig.surfaces.mcp.server import McpResponse, McpServer
 from toolrig.wire import jsonrpc, mcp
+from toolrig.wire.lines import on_one_line
 
 _MOST_WAITING_EVENTS = 1000
 _STREAM_HEADERS = (
@@ -29,7 +30,7 @@ class McpEndpoint:
         try:
             value = jsonrpc.parse(body, self._limits)
         except jsonrpc.RpcError as error:
-            return await exchange.respond(400, error.response(None))
+            return await exchange.respond(400, error.response())
         peer = Peer(
             self._auth.credential(exchange.headers) if self._auth else None,
             headers=exchange.headers,
@@ -96,5 +97,5 @@ class _Stream:
             self._exchange.started = True
             start = {"type": "http.response.start", "status": 200, "headers": [*_STREAM_HEADERS]}
             await self._exchange.send(start)
-        body = b"event: message\ndata: %b\n\n" % message
+        body = b"event: message\ndata: %b\n\n" % on_one_line(message)
         await self._exchange.send({"type": "http.response.body", "body": body, "more_body": more})

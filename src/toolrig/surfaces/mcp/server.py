@@ -1,13 +1,15 @@
 """MCP's methods, for every revision and either transport."""
 
 import asyncio
-from collections.abc import Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from pydantic_core import to_json
 
 from toolrig.contract.errors import ActionError, ApprovalRequired, NotFound, Unauthenticated
+from toolrig.runtime.approvals import call_asking
 from toolrig.runtime.messages import Outcome, Request, report_delivery
 from toolrig.runtime.pipeline import RunningApp
 from toolrig.surfaces.mcp import tools
@@ -141,17 +143,17 @@ class McpServer:
         if isinstance(token, str | int) and peer.notify:
             request.progress = feed = ProgressFeed(token, peer.notify)
         try:
-            outcome = await self.running.call(request)
-            needed = (request.model_key and outcome.question) or outcome.error
-            if isinstance(needed, ApprovalRequired) and needed.state:
-                if request.approval is not None:
-                    raise RpcError(INVALID_PARAMS, _STALE_STATE)
-                if revision == mcp.MODERN and can_elicit(meta[mcp.CLIENT_CAPABILITIES]):
-                    return McpResponse(self._input_required(id, needed))
-                if revision != mcp.MODERN and peer.ask and can_elicit(peer.capabilities):
-                    reply = await peer.ask("elicitation/create", tools.elicitation(needed))
-                    if _take_reply(request, needed.state, reply):
-                        outcome = await self.running.call(request)
+            if revision != mcp.MODERN and peer.ask and can_elicit(peer.capabilities):
+                call, ask = self.running.call, partial(_elicit, peer.ask)
+                outcome = await call_asking(call, request, ask, another_try=request.model_key)
+            else:
+                outcome = await self.running.call(request)
+                needed = (request.model_key and outcome.question) or outcome.error
+                if isinstance(needed, ApprovalRequired) and needed.state:
+                    if request.approval is not None:
+                        raise RpcError(INVALID_PARAMS, _STALE_STATE)
+                    if revision == mcp.MODERN and can_elicit(meta[mcp.CLIENT_CAPABILITIES]):
+                        return McpResponse(self._input_required(id, needed))
         finally:
             if feed:
                 feed.close()
@@ -176,7 +178,9 @@ class McpServer:
             exposed=self._exposed,
         )
         if isinstance(state := params.get("requestState"), str):
-            _take_reply(request, state, _object(params, "inputResponses").get(tools.APPROVAL))
+            approved = _decision(_object(params, "inputResponses").get(tools.APPROVAL))
+            if approved is not None:
+                request.approval, request.declined = state, not approved
         return request
 
     def _raise_outside_result(self, outcome: Outcome, error: ActionError, peer: Peer) -> None:
@@ -216,9 +220,13 @@ def _object(params: Mapping[str, Any], name: str) -> dict[str, Any]:
     return value or {}
 
 
-def _take_reply(request: Request, state: str, reply: object) -> bool:
-    """Put a person's reply to an elicitation on the request. False if there is none."""
+async def _elicit(
+    ask: Callable[[str, object], Awaitable[Any]], needed: ApprovalRequired
+) -> bool | None:
+    return _decision(await ask("elicitation/create", tools.elicitation(needed)))
+
+
+def _decision(reply: object) -> bool | None:
+    """A person's reply to an elicitation, or None if there is none."""
     action = reply.get("action") if isinstance(reply, dict) else None
-    if action in ("accept", "decline", "cancel"):
-        request.approval, request.declined = state, action != "accept"
-    return request.approval is not None
+    return action == "accept" if action in ("accept", "decline", "cancel") else None

@@ -18,7 +18,7 @@ from toolrig.runtime.hosting import start
 from toolrig.surfaces.mcp.peers import Peer
 from toolrig.surfaces.mcp.server import McpServer
 from toolrig.wire import jsonrpc
-from toolrig.wire.lines import LineReader, TooLong
+from toolrig.wire.lines import LineReader, TooLong, on_one_line
 
 _CHUNK = 256 * 1024
 _MOST_UNSENT_BYTES = 64 * 1024 * 1024
@@ -50,8 +50,9 @@ class Pipes:
 
     def send(self, message: bytes, then: Callable[[bool], object] | None = None) -> None:
         """Queue one line. `then` is told, on the loop, whether it could be written."""
-        self._queued += len(message) + 1
-        self._outbox.put((message + b"\n", then))
+        line = on_one_line(message) + b"\n"
+        self._queued += len(line)
+        self._outbox.put((line, then))
 
     @property
     def congested(self) -> bool:
@@ -128,7 +129,7 @@ class StdioConnection:
     def __init__(self, server: McpServer, output: Output, token: str | None) -> None:
         self._server, self._output = server, output
         self._limits = server.running.app.limits
-        self._lines = LineReader(self._limits.message_bytes)
+        self._lines = LineReader(self._limits.message_bytes, self._dropped)
         self._peer = Peer(token, self._notify, self._ask)
         self._closed = asyncio.Event()
         self._tasks: set[asyncio.Task[Any]] = set()
@@ -144,10 +145,10 @@ class StdioConnection:
         for line in self._lines.feed(chunk) if chunk else self._lines.close():
             try:
                 if isinstance(line, TooLong):
-                    raise jsonrpc.RpcError(jsonrpc.INVALID_REQUEST, self._limits.too_large)
+                    raise self._too_large(jsonrpc.id_at_start(line.start))
                 self._route(jsonrpc.parse(line, self._limits))
             except jsonrpc.RpcError as error:
-                self._output.send(error.response(None))
+                self._output.send(error.response())
         if not chunk:
             self._closed.set()
 
@@ -158,6 +159,14 @@ class StdioConnection:
                 question.set_result(None)
         if self._tasks:
             await asyncio.wait(self._tasks)
+
+    def _too_large(self, id: jsonrpc.Id | None) -> jsonrpc.RpcError:
+        return jsonrpc.RpcError(jsonrpc.INVALID_REQUEST, self._limits.too_large, id=id)
+
+    def _dropped(self, end: bytes) -> None:
+        """A line is refused as soon as it is too long, which may be before its id has come."""
+        if (id := jsonrpc.id_at_end(end)) is not None:
+            self._output.send(self._too_large(id).response())
 
     def _route(self, value: Any) -> None:
         id = jsonrpc.id_of(value)

@@ -5,6 +5,7 @@ from typing import Any
 from pydantic_core import from_json, to_json
 
 from toolrig.contract.errors import ApprovalRequired
+from toolrig.contract.portable import portable
 from toolrig.runtime.actions import Action
 from toolrig.runtime.messages import Outcome
 from toolrig.wire import mcp
@@ -18,7 +19,7 @@ def definition(action: Action, *, modern: bool) -> bytes:
     if action.title:
         tool["title"] = action.title
     tool["description"] = action.contract.description
-    tool["inputSchema"] = action.keyed_input_schema
+    tool["inputSchema"] = portable(action.keyed_input_schema)
     result = action.contract.result
     if not result.content and result.schema:
         tool["outputSchema"] = _wrapped(result.schema) if wraps(action, modern) else result.schema

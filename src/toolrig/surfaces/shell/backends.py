@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from toolrig.contract.definitions import DefinitionError
-from toolrig.contract.errors import ApprovalRequired
 from toolrig.contract.limits import Limits
 from toolrig.contract.schemas import Schema
+from toolrig.runtime.approvals import call_asking
 from toolrig.runtime.definition import AppDefinition
 from toolrig.runtime.hosting import start
 from toolrig.runtime.messages import Credential, Outcome, Request, as_error
@@ -89,12 +89,11 @@ class Local(ShellBackend):
     async def call(self, request: Request, ask: Ask | None) -> Outcome:
         running = await self._running_app()
         request.exposed = self._exposed
-        outcome = await running.call(request)
-        needed = outcome.question or outcome.error
-        if ask and isinstance(needed, ApprovalRequired) and needed.state:
-            request.approval, request.declined = needed.state, not await ask(needed.summary)
+        if ask is None:
             return await running.call(request)
-        return outcome
+        return await call_asking(
+            running.call, request, lambda needed: ask(needed.summary), another_try=True
+        )
 
     async def aclose(self) -> None:
         await self._closing.aclose()

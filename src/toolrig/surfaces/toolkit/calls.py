@@ -11,11 +11,11 @@ from pydantic_core import from_json, to_json
 from toolrig.common.text import did_you_mean
 from toolrig.contract.errors import InvalidInput, Issue
 from toolrig.contract.inputs import invalid
+from toolrig.contract.portable import portable
 from toolrig.runtime.actions import Action
 from toolrig.runtime.messages import Outcome, Request, refusal
 from toolrig.runtime.pipeline import RunningApp
 from toolrig.surfaces.toolkit import schemas
-from toolrig.surfaces.toolkit.schemas import stand_in_names
 
 Provider = Literal["openai-chat", "openai-responses", "anthropic", "gemini"]
 
@@ -84,10 +84,10 @@ def _definition(action: Action, provider: Provider, strict: bool) -> bytes:
     if provider == "gemini":
         return to_json(tool | {"parameters_json_schema": schemas.for_gemini(schema)})
     if provider == "anthropic":
-        return to_json(tool | {"input_schema": schemas.portable(schema)})
+        return to_json(tool | {"input_schema": portable(schema)})
     exact = schemas.for_openai_strict(schema) if strict else None
     # Always stated: Responses is strict unless told otherwise.
-    tool |= {"parameters": exact or schemas.portable(schema), "strict": exact is not None}
+    tool |= {"parameters": exact or portable(schema), "strict": exact is not None}
     shaped = {"function": tool} if provider == "openai-chat" else tool
     return to_json({"type": "function", **shaped})
 
@@ -99,7 +99,7 @@ def key_for(run_id: str | None, call_id: str | None) -> str:
 
 
 async def perform(running: RunningApp[Any], request: Request) -> Outcome:
-    """Call, with arguments as a model gave them: perhaps as text, and under stand-in names."""
+    """Call, with arguments as a model gave them, which may be as text."""
     arguments, unreadable = request.arguments, None
     if isinstance(arguments, str):
         try:
@@ -109,16 +109,8 @@ async def perform(running: RunningApp[Any], request: Request) -> Outcome:
             unreadable = f"The arguments are not valid JSON: {error}."
     elif arguments is None:
         arguments = {}
-    action = running.app.actions.get(request.name)
-    if action and isinstance(arguments, dict) and (own := _own_names(action)):
-        arguments = {own.get(name, name): value for name, value in arguments.items()}
     request.arguments = arguments
     outcome = await running.call(request)
     if unreadable and isinstance(outcome.error, InvalidInput):
         return refusal(invalid([Issue("", unreadable)]))
     return outcome
-
-
-@lru_cache(maxsize=8192)
-def _own_names(action: Action) -> dict[str, str]:
-    return {shown: own for own, shown in stand_in_names(action.input_schema).items()}

@@ -9,12 +9,13 @@ from pydantic_core import SchemaValidator, core_schema, from_json, to_json
 
 from toolrig.contract.callers import Caller
 from toolrig.contract.errors import ApprovalRequired
+from toolrig.contract.portable import portable
 from toolrig.runtime.actions import Action
+from toolrig.runtime.approvals import show_the_same
 from toolrig.runtime.definition import AppDefinition
 from toolrig.runtime.hosting import Hosted, StartOptions
 from toolrig.runtime.messages import Credential, Outcome, Request
 from toolrig.runtime.pipeline import RunningApp
-from toolrig.surfaces.toolkit import schemas
 from toolrig.surfaces.toolkit.calls import key_for, perform
 from toolrig.surfaces.toolkit.results import IMAGES_AND_PDF, is_content, pieces_of, text_of
 from toolrig.wire.mcp import REPLAY_NOTE
@@ -103,7 +104,9 @@ class ActionToolset(AbstractToolset[Any]):
         outcome = await perform(self._hosted.running, request)
         needed = outcome.error
         if isinstance(needed, ApprovalRequired) and needed.state:
-            self._suspended[key] = needed.state
+            # Else the first answer, submitted twice, would approve what nobody has seen.
+            if show_the_same(needed.state, self._suspended.get(key, needed.state)):
+                self._suspended[key] = needed.state
             if len(self._suspended) > _MOST_SUSPENDED:
                 del self._suspended[next(iter(self._suspended))]
             raise pydantic_ai.ApprovalRequired({"summary": needed.summary, "state": needed.state})
@@ -118,7 +121,7 @@ class ActionToolset(AbstractToolset[Any]):
 
 @lru_cache(maxsize=8192)
 def _parameters(action: Action) -> bytes:
-    return to_json(schemas.portable(action.input_schema))
+    return to_json(portable(action.input_schema))
 
 
 def _run_that_called(ctx: RunContext[Any]) -> str | None:

@@ -1,48 +1,16 @@
 """Input schemas as providers accept them. Calls are still judged by the action's own."""
 
-import re
-from copy import deepcopy
 from typing import Any
 
 from pydantic_core import to_json
 
 from toolrig.common.schemas import alternatives, nodes_of
 from toolrig.contract.definitions import DefinitionError
+from toolrig.contract.portable import portable
 from toolrig.contract.schemas import Schema
 
-# What OpenAI, Anthropic and Gemini all take as a parameter's name.
-_PORTABLE_NAME = re.compile(r"[a-zA-Z_][a-zA-Z0-9_]{0,63}")
-_TYPING = {"type", "$ref", "anyOf", "oneOf", "enum", "const"}
+_TYPING = {"type", "$ref", "anyOf", "oneOf", "enum"}
 _NEVER_STRICT = {"prefixItems", "allOf", "not", "if"}
-
-
-def stand_in_names(schema: Schema) -> dict[str, str]:
-    """For each parameter whose own name a provider would refuse, the name that models see."""
-    names: dict[str, str] = {}
-    for name in schema["properties"]:
-        if not _PORTABLE_NAME.fullmatch(name):
-            stem = re.sub(r"[^a-zA-Z0-9]+", "_", name).strip("_")[:60]
-            stand_in = stem = stem if stem[:1].isalpha() else f"_{stem}"
-            number = 1
-            while stand_in in schema["properties"] or stand_in in names.values():
-                number += 1
-                stand_in = f"{stem}{number}"
-            names[name] = stand_in
-    return names
-
-
-def portable(schema: Schema) -> Schema:
-    """A copy with names that every provider takes, and `items` on every array."""
-    names, schema = stand_in_names(schema), deepcopy(schema)
-    schema["properties"] = {
-        names.get(name, name): member for name, member in schema["properties"].items()
-    }
-    if "required" in schema:
-        schema["required"] = [names.get(name, name) for name in schema["required"]]
-    for node in nodes_of(schema):
-        if node.is_a("array"):
-            node.schema.setdefault("items", {})
-    return schema
 
 
 def for_openai_strict(schema: Schema) -> Schema | None:
@@ -74,7 +42,7 @@ def _can_be_strict(node: Schema) -> bool:
 
 def _omissible(member: Schema, root: Schema) -> Schema:
     """Strict mode requires every field, so a model says null, which decoding reads as absent."""
-    if "const" in member:  # a union's tag must be said, even if it has a default
+    if len(member.get("enum", ())) == 1:  # a union's tag must be said, even if it has a default
         return member
     takes_null = any(
         option.get("type") == "null" or None in option.get("enum", ())
