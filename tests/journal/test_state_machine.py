@@ -281,6 +281,8 @@ BUGS = {
     "no turn in doubt": (turns.Taker, "let_go", let_go_at_once, "an invoice was paid twice"),
 }
 STARTS = {
+    "no time to settle": {"fault": "lands late"},
+    "no turns": {"invoice": 7, "fault": "stalls before"},
     "no last write": {"by_model": True, "arrives": "in a proxy"},
     "no old keys": {"by_model": True, "arrives": True},
     "no turn in doubt": {"invoice": 7, "fault": "lands late"},

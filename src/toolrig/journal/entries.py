@@ -103,7 +103,7 @@ class Entry(NamedTuple):
         return bool(project and self.project) and self.project != project
 
 
-class Turn(NamedTuple):
+class Hold(NamedTuple):
     """The last write to have had a record to itself."""
 
     record: str
@@ -121,12 +121,12 @@ class Page:
     """Rows loaded under a lock. What is `put` here is stored when the transaction commits."""
 
     def __init__(
-        self, now: float, entries: Iterable[Entry], turns: Iterable[Turn] = (), salt: bytes = b""
+        self, now: float, entries: Iterable[Entry], turns: Iterable[Hold] = (), salt: bytes = b""
     ) -> None:
         self.now, self.salt = now, salt
         self.changed: dict[str, Entry] = {}
         self.turns = {turn.record: turn for turn in turns}
-        self.changed_turns: dict[str, Turn] = {}
+        self.changed_turns: dict[str, Hold] = {}
         #: The callers whose earlier writes have been told on this page that they are not the last.
         self.superseded: set[str] = set()
         self._by_slot: dict[str, Entry] = {}
@@ -148,7 +148,7 @@ class Page:
         self.changed[entry.slot] = entry
         return entry
 
-    def put_turn(self, turn: Turn) -> None:
+    def put_turn(self, turn: Hold) -> None:
         self.turns[turn.record] = self.changed_turns[turn.record] = turn
 
     def _index(self, entry: Entry) -> None:

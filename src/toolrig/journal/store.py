@@ -15,11 +15,11 @@ from toolrig.journal.databases import Database, database_at
 from toolrig.journal.entries import (
     CommitInDoubt,
     Entry,
+    Hold,
     JournalError,
     Operation,
     Page,
     T,
-    Turn,
     salted,
     scope_of,
 )
@@ -155,7 +155,7 @@ class Store:
         records = list({record for step in steps for record in step.records})
         rows = connection.execute(_LOAD, wanted).all() if wanted["slots"] else []
         held = connection.execute(_LOAD_TURNS, {"records": records}).all() if records else []
-        return Page(now, map(Entry._make, rows), map(Turn._make, held), self._salt)
+        return Page(now, map(Entry._make, rows), map(Hold._make, held), self._salt)
 
     def _store(self, connection: sa.Connection, page: Page) -> bool:
         for put, rows in (self._put_entries, page.changed), (self._put_turns, page.changed_turns):

@@ -61,7 +61,7 @@ for _name, _column, _where in [
     sa.Index(f"toolrig_journal_{_name}", _column, sqlite_where=_where, postgresql_where=_where)
 sa.Index("toolrig_journal_expiry", entries.c.expires_at)
 
-# The columns are in the order of Turn's fields.
+# The columns are in the order of Hold's fields.
 turns = sa.Table(
     "toolrig_journal_turns",
     metadata,

@@ -5,7 +5,7 @@ from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from toolrig.journal.entries import Operation, Page, T, Turn, salted
+from toolrig.journal.entries import Hold, Operation, Page, T, salted
 
 #: Seconds for which the journal knows when a record was last written to.
 _REMEMBERED = 3600
@@ -14,7 +14,7 @@ _REMEMBERED = 3600
 class Wait(NamedTuple):
     """Another write has the record."""
 
-    turn: Turn
+    turn: Hold
     #: If that write has ended with no known outcome, the seconds in which it may yet land.
     may_land_for: float = 0
 
@@ -74,4 +74,4 @@ class Taker:
 
     def _put(self, page: Page, record: str, holder: str, until: float, landing: float) -> None:
         lands = max(until + landing, self._earlier_lands)
-        page.put_turn(Turn(record, holder, self._write(page), until, lands, lands + _REMEMBERED))
+        page.put_turn(Hold(record, holder, self._write(page), until, lands, lands + _REMEMBERED))
