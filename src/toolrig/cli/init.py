@@ -48,7 +48,7 @@ def command(path: str | None, token_env: str | None, timeout: float, **_: object
             notes = _print_what_it_lacks(subject.target, tools, secrets)
         else:
             heading = Heading(subject, path, token_env or TOKEN_VARIABLE, secrets)
-            _create(file, f"{heading}\n{tool_tables(tools, secrets)}")
+            create(file, f"{heading}\n{tool_tables(tools, secrets)}")
             notes = [
                 f"Wrote {file}, with {_counted(tools)}. No tool was run.",
                 *heading.left_out,
@@ -72,7 +72,7 @@ async def _list(subject: Subject, server: Server) -> tuple[list[Tool], list[str]
     return [forms[0].tool for forms in seen.catalogue.entries.values()], seen.gaps
 
 
-def _create(file: Path, text: str) -> None:
+def create(file: Path, text: str) -> None:
     try:
         with file.open("x", encoding="utf-8") as created:
             created.write(text)

@@ -4,7 +4,18 @@ from importlib import import_module
 
 import click
 
-COMMANDS = ("check", "init", "test", "select", "e2e", "contract", "serve", "call", "journal")
+COMMANDS = (
+    "check",
+    "probe",
+    "init",
+    "test",
+    "select",
+    "e2e",
+    "contract",
+    "serve",
+    "call",
+    "journal",
+)
 
 
 class LazyGroup(click.Group):

@@ -14,11 +14,16 @@ from toolrig.testing.inspection.subjects import Subject, subject_of, with_header
 from toolrig.testing.results import CannotRun
 
 Found = TypeVar("Found")
+WORDS = click.argument("words", nargs=-1, metavar="[TARGET | -- COMMAND...]")
+SERVER = click.option("--server", metavar="NAME", help="Which server of a host's file.")
+TOKEN_ENV = click.option(
+    "--token-env", metavar="NAME", help="The token's variable, if not TOOLRIG_TOKEN."
+)
 OPTIONS = [
-    click.argument("words", nargs=-1, metavar="[TARGET | -- COMMAND...]"),
-    click.option("--server", metavar="NAME", help="Which server of a host's file."),
+    WORDS,
+    SERVER,
     click.option("--path", metavar="PATH", help="Where an ASGI app serves MCP, if not at /mcp."),
-    click.option("--token-env", metavar="NAME", help="The token's variable, if not TOOLRIG_TOKEN."),
+    TOKEN_ENV,
     click.option(
         "--header",
         "headers",
@@ -60,7 +65,7 @@ def named_subject(context: click.Context) -> Subject:
         subject = subject_of(
             target, context.meta["argv"], server=given["server"], token_env=given["token_env"]
         )
-        return with_headers(subject, given["headers"])
+        return with_headers(subject, given.get("headers", ()))
     except CannotRun as error:
         raise CannotRun(str(error).replace("  toolrig check ", f"  {name} ")) from None
 

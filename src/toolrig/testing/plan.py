@@ -1,5 +1,6 @@
 """Listing a run's checks, in an order that is the same every time."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from importlib import import_module
 
@@ -17,10 +18,10 @@ ALL_FAMILIES = (*inspection.FAMILIES, *FAMILIES, "upstream", "fuzz")
 LISTED_IN_THE_FILE = ("contract", *MODEL_FAMILIES)
 
 
-async def plan(run: Run, selection: Selection | None = None, gate: bool = False) -> list[Check]:
-    """Every check that `selection` could match, family by family and then tool by tool."""
-    selection = selection or Selection()
-    passed_over = {name: why for name, tool in run.tools.items() if (why := _why_not(run, tool))}
+async def tool_checks(
+    run: Run, selection: Selection, families: Sequence[str], passed_over: Mapping[str, Verdict]
+) -> list[Check]:
+    """Family by family, and then tool by tool. A tool that is passed over gets only its reason."""
 
     async def checks_of(part: tuple[str, ToolUnderTest]) -> list[Check]:
         family, tool = part
@@ -37,11 +38,18 @@ async def plan(run: Run, selection: Selection | None = None, gate: bool = False)
         except Exception as error:
             return [_not_listed(id, tool.name, error)]
 
-    families = FAMILIES if run.fuzz_seed is None else (*FAMILIES, "fuzz")
     parts = [(family, tool) for family in families for tool in run.tools.values()]
+    return [each for found in await in_order(checks_of, parts, run.workers) for each in found]
+
+
+async def plan(run: Run, selection: Selection | None = None, gate: bool = False) -> list[Check]:
+    """Every check that `selection` could match."""
+    selection = selection or Selection()
+    passed_over = {name: why for name, tool in run.tools.items() if (why := _why_not(run, tool))}
+    families = FAMILIES if run.fuzz_seed is None else (*FAMILIES, "fuzz")
     opens = any(selection.may_match(family, ALL_FAMILIES) for family in inspection.FAMILIES)
     checks = await _opening(run) if opens else []
-    checks += [each for found in await in_order(checks_of, parts, run.workers) for each in found]
+    checks += await tool_checks(run, selection, families, passed_over)
     checks += upstream.checks(run)
     # Without the gate, one of its checks can still be run again by its id.
     added = tuple(f"{family}:" for family in LISTED_IN_THE_FILE)

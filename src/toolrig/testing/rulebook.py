@@ -46,7 +46,7 @@ _ROWS = (
     RuleRow("unflagged", "It says that it failed, in a result without isError"),
     RuleRow("untrue_class", "Its error's class misleads the caller about what happened"),
     RuleRow("silent", "It never answers"),
-    RuleRow("hang", "It waits without end"),
+    RuleRow("hang", "It has no time-out, or a very long one"),
     RuleRow("late", "It answers after the deadline"),
     RuleRow("disowned", "Its write was acknowledged, and it answers with a plain failure", "warn"),
     RuleRow("again", "Calling it again doubles its write", "warn"),

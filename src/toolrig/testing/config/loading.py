@@ -33,6 +33,8 @@ def broken_references(config: Config) -> Iterator[Mistake]:
         yield from _tool(config, ("tools", name), tool)
     yield from _unknown_cases(config)
     yield from _unpassable_texts(config)
+    if config.sealed and config.url:
+        yield ("sealed",), "A server at a URL is running already, so it cannot be sealed."
     if config.token_header and config.command:
         yield ("token_header",), "A command has no headers. Name its variable with token_env."
     if config.env and config.url:

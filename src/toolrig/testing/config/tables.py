@@ -1,14 +1,16 @@
 """The tables of toolrig.toml."""
 
 import os
+import re
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, PrivateAttr, field_validator, model_validator
 
 from toolrig.common.addresses import Address
 from toolrig.common.environment import TOKEN_VARIABLE
+from toolrig.common.json import JsonObject, object_at
 from toolrig.testing.config.cases import (
     EndToEndCase,
     InterpretationCase,
@@ -23,6 +25,7 @@ from toolrig.testing.rulebook import Level
 from toolrig.testing.secrets import SECRET_NAME, SHORTEST_SURE_SECRET, possible_secrets, secrets_in
 
 FORMAT_VERSION = 1
+CHILD = ["{python}", "-m", "toolrig.cli.child"]
 ANONYMOUS = "anonymous"
 
 Denial = Literal["hidden", "forbidden"]
@@ -32,6 +35,19 @@ Url = Annotated[str, Field(pattern=r"^https?://[^\s/]+")]
 def _connectable(address: str) -> str:
     Address.parse(address)
     return address
+
+
+def _filled(part: object, values: JsonObject) -> object:
+    """A text that is only "{name}" becomes the value itself, of whatever type."""
+    if isinstance(part, dict):
+        return {name: _filled(each, values) for name, each in part.items()}
+    if isinstance(part, list):
+        return [_filled(each, values) for each in part]
+    if not isinstance(part, str):
+        return part
+    if part[:1] + part[-1:] == "{}" and part[1:-1] in values:
+        return values[part[1:-1]]
+    return re.sub(r"\{([\w-]+)\}", lambda found: str(values.get(found[1], found[0])), part)
 
 
 class CallerEntry(Section):
@@ -136,6 +152,22 @@ class Config(Section):
             raise ValueError(f"This toolrig reads version {FORMAT_VERSION}. Upgrade it.")
         return version
 
+    @model_validator(mode="before")
+    @classmethod
+    def _with_values(cls, tables: Any) -> Any:
+        values = object_at(tables, "values")
+        if not values or not isinstance(tables.get("tools"), dict):
+            return tables
+        return {**tables, "tools": _filled(tables["tools"], values)}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_its_object_in_a_child(cls, tables: Any) -> Any:
+        """Only a process can be sealed."""
+        if isinstance(tables, dict) and tables.get("sealed") and tables.get("target"):
+            return {"command": [*CHILD, tables["target"]], **tables, "target": None}
+        return tables
+
     @model_validator(mode="after")
     def _has_one_target(self) -> Self:
         self.require_one_of("target", "command", "url")
@@ -145,6 +177,12 @@ class Config(Section):
     def source(self) -> Source:
         """The file that this was read from. It can point at a mistake."""
         return self._source
+
+    @property
+    def named_object(self) -> str | None:
+        """The `target`, whether it runs in this process or in the seal."""
+        command = self.command or []
+        return command[-1] if command[:-1] == CHILD else self.target
 
     @property
     def folder(self) -> Path:

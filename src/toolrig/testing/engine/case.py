@@ -23,6 +23,7 @@ from toolrig.testing.engine.tools import ToolUnderTest
 from toolrig.testing.results import Event, failed
 from toolrig.testing.rig import AsyncRig
 from toolrig.testing.sandbox import Sandbox
+from toolrig.testing.sandbox.gateway import Unanswered
 from toolrig.testing.sandbox.messages import UpstreamRequest
 from toolrig.testing.wording import says_it_failed
 
@@ -104,6 +105,8 @@ class Case:
     _noted_requests: int = 0
     #: Whether a call got no answer, and so may be running still.
     unanswered: bool = False
+    #: Seconds for an answer, where the file has no `deadline`.
+    patience: float | None = None
 
     def note(self, kind: str, text: str) -> None:
         self.timeline.append(Event(kind, text))
@@ -169,7 +172,7 @@ class Case:
         arguments = self.filled(arguments)
         # Off MCP, an App's key is no argument: each surface has its own place for it.
         options.setdefault("key", False if via == MCP else arguments.pop(KEY_ARGUMENT, False))
-        if deadline := self.config.deadline:
+        if deadline := self.config.deadline or self.patience:
             options.setdefault("deadline", deadline)
         started = time.perf_counter()
         try:
@@ -276,6 +279,8 @@ class MeasuredCall:
     decoys: Sequence[CallResult] = ()
     #: On an App: which way its resolvers and preconditions went.
     branches: Sequence[str] = ()
+    #: In the seal: its connections that brought no HTTP.
+    not_http: Sequence[Unanswered] = ()
 
     @property
     def invented(self) -> bool:
@@ -322,15 +327,19 @@ async def try_out(case: Case, tool: ToolUnderTest, call: PlannedCall) -> Measure
     owners_before = await case.measure(tool.actor) if owner_differs else None
     await call_decoy()
     earlier = len(case.sandbox.requests)
+    closed = len(case.sandbox.unanswered)
     case.rig.observer.branches.clear()
     answer = await case.call(tool, arguments, caller, key, via=via)
     branches = [branch for name, branch in case.rig.observer.branches if name == tool.name]
     requests = case.sandbox.requests[earlier:]
+    not_http = case.sandbox.unanswered[closed:]
     if answer.unanswered:  # A server that has hung or died cannot be asked for its effects.
-        return MeasuredCall(call, answer, EffectDiff({}, {}), requests, list(case.timeline))
+        return MeasuredCall(
+            call, answer, EffectDiff({}, {}), requests, list(case.timeline), not_http=not_http
+        )
     await call_decoy()
     moved = await case.moved(before)
     for_owner = await case.moved(owners_before) if owners_before else None
     return MeasuredCall(
-        call, answer, moved, requests, list(case.timeline), for_owner, decoys, branches
+        call, answer, moved, requests, list(case.timeline), for_owner, decoys, branches, not_http
     )

@@ -24,6 +24,9 @@ from toolrig.testing.sandbox import Sandbox
 Group = Literal["main", "cold", "silent", "confirming", "new"]
 
 MOST_PROCESSES = 8
+#: Seconds for an answer: where the stand-in answers at once, and under a fault. The second is
+#: past 30 s, the most common of time-outs.
+CLEAN_PATIENCE, FAULT_PATIENCE = 8.0, 32.0
 #: A call that has met its fault, and has not answered after this long, is waiting.
 _WAITING_AFTER = 0.08
 #: How long a process may take to answer a ping, and cases may queue before another is started.
@@ -38,6 +41,8 @@ class Claim:
     group: Group = "main"
     #: The signatures of the requests that it is expected to make.
     expects: frozenset[object] = frozenset()
+    #: Its arguments, by which any other request of its own may be known.
+    texts: tuple[str, ...] = ()
 
 
 @dataclass(eq=False)
@@ -86,8 +91,10 @@ class Pool:
             if claim.group == "silent" and len(process.lanes) > 1 and not await _answers(shared):
                 process.retired = True
                 raise Stopped(_ONE_AT_A_TIME)
-            with shared.sandbox.lane(claim.expects) as lane:
+            with shared.sandbox.lane(claim.expects, claim.texts) as lane:
                 case = Case(shared.config, shared.effects, shared.rig, lane, shared.tmp, shared.env)
+                hurried = claim.group == "main" and not claim.expects
+                case.patience = CLEAN_PATIENCE if hurried else FAULT_PATIENCE
                 watching = asyncio.create_task(_until_waiting(lane, shared, claim, make_way))
                 try:
                     yield case

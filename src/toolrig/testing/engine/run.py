@@ -12,6 +12,7 @@ from pydantic import JsonValue
 from toolrig.client import NoAnswer, UnreadableAnswer
 from toolrig.common.json import as_text
 from toolrig.common.text import unknown
+from toolrig.testing import seal
 from toolrig.testing.config import Config
 from toolrig.testing.config.source import Mistake
 from toolrig.testing.effects import CHANGED, count_of
@@ -152,7 +153,7 @@ class Run:
         fuzz_seed: int | None = None,
     ) -> None:
         self.config = config
-        self.may_write = config.sandboxed or config.sealed or allow_writes
+        self.may_write = config.sandboxed or allow_writes or (config.sealed and not seal.obstacle())
         #: None where no input is to be generated.
         self.fuzz_seed = fuzz_seed
         self.secrets = Secrets(*config.secrets())
@@ -257,6 +258,7 @@ class Run:
         if claim and self.shares:
             async with self._pools[claim.group].case(claim) as case:
                 yield case
+                self.reached |= {each.upstream for each in case.sandbox.requests}
             return
         async with self._slots, self.factory.parts() as parts:
             case = Case(self.config, self.effects, *parts)

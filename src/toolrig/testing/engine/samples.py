@@ -1,39 +1,76 @@
-"""Plain arguments that fit a schema, for a person to correct. The schema may be any JSON at all."""
+"""Made-up arguments that fit a schema. The schema may be any JSON at all."""
 
 import math
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from random import Random
 from typing import Any, cast
+from zlib import crc32
 
 from pydantic import JsonValue
 
 from toolrig.common.json import JsonObject, object_at
 from toolrig.common.schemas import UNIONS, pointed_at, required_names
+from toolrig.common.text import words_in
 
 PLACEHOLDER = "TODO"
+#: `{word}` and `{number}` are the argument's own, so that it can be found in the traffic.
 BY_FORMAT = {
     "date": "2030-01-31",
     "date-time": "2030-01-31T09:00:00Z",
     "time": "09:00:00Z",
     "duration": "PT1H",
-    "email": "someone@example.com",
+    "email": "{word}@example.com",
     "hostname": "example.com",
     "ipv4": "192.0.2.1",
     "ipv6": "2001:db8::1",
-    "uri": "https://example.com/",
-    "uuid": "00000000-0000-4000-8000-000000000000",
+    "uri": "https://example.com/{word}",
+    "uuid": "00000000-0000-4000-8000-00000000{number}",
+    "digits": "{number}",
+    "key": "TQ-{number}",
+    "object": '{{"name": "{word}"}}',
+    "array": '[{{"name": "{word}"}}]',
+    "path": "{word}/{word}",
 }
+#: Words in a name, a description or a refusal, and the formats that they suggest.
+HINTS = {
+    r"\buuid|\bguid": ("uuid",),
+    r"\bur[li]s?\b|\blink\b": ("uri",),
+    r"\be.?mails?\b": ("email",),
+    r"\bdate|\btime|\bsince\b|\buntil\b|iso.?8601|rfc.?3339": ("date-time", "date"),
+    r"\bjson\b": ("object", "array"),
+    r"\bids?\b|\bnumber|\bnumeric|\binteger|\bint\b": ("digits",),
+}
+_EXAMPLE = re.compile(
+    r"(?:\be\.g\.?|\bexamples?|\bsuch as|\blike)[:,\s]\s*[-(\[]?\s*"
+    r"(?:(['\"`])(.+?)\1(?!\w)|([\w./@-]*\d[\w./@:+-]*\w))",
+    re.IGNORECASE,
+)
 #: Of schemas read for one example, of characters in a text, and of levels.
 MOST_STEPS, LONGEST, DEEPEST = 300, 200, 12
 
 
 class Sampler:
-    def __init__(self, root: JsonObject) -> None:
-        self._root, self._steps = root, 0
+    """With a `seed`, each text is unique to it and its argument. Without, a person fills it in."""
+
+    def __init__(self, root: JsonObject, seed: str | None = None) -> None:
+        self._root, self._seed, self._steps = root, seed, 0
 
     def arguments(self, without: Collection[str] = ()) -> dict[str, JsonValue]:
         """The required ones."""
         fields = self._fields(self.resolved(self._root), 0)
         return {name: value for name, value in fields.items() if name not in without}
+
+    def value_of(self, name: str) -> JsonValue:
+        """For any argument, required or not."""
+        self._steps = 0
+        return self._value(object_at(self.resolved(self._root), "properties").get(name), name, 0)
+
+    def formatted(self, name: str, form: str) -> str:
+        number = crc32(f"{self._seed} {name}".encode(errors="replace")) % 9000 + 1000
+        word = "".join(words_in(name))[:12] + str(number)
+        return BY_FORMAT.get(form, "{word}").format(word=word, number=number)
 
     def resolved(self, schema: Any, depth: int = 0) -> JsonObject:
         """As one schema: with what it refers to, all of `allOf`, and one branch of a union."""
@@ -51,35 +88,66 @@ class Sampler:
             whole |= {**part, "properties": properties, "required": required}
         return whole
 
-    def _value(self, given: Any, depth: int) -> JsonValue:
+    def _value(self, given: Any, name: str, depth: int) -> JsonValue:
         schema = self.resolved(given, depth)
         stated = [schema.get("const"), *_list(schema, "examples"), schema.get("default")]
         for found in (*stated, *_list(schema, "enum")):
-            if found is not None:
+            if found not in (None, "", [], {}):
                 return cast(JsonValue, found)
         kinds = _list(schema, "type") or [schema.get("type")]
         kind = next((each for each in kinds if each != "null"), None)
         if kind == "object" or (kind is None and schema.get("properties")):
             return self._fields(schema, depth + 1)
         if kind == "array":
-            return self._items(schema, depth + 1)
+            return self._items(schema, name, depth + 1)
         if kind in ("integer", "number"):
             return _number_within(schema, whole=kind == "integer")
         if kind == "boolean":
-            return False
-        if (text := BY_FORMAT.get(str(schema.get("format")))) is not None:
-            return text
+            return self._seed is not None and "confirm" in name.lower()
         shortest = int(min(_number(schema, "minLength", 0), LONGEST))
-        return PLACEHOLDER.ljust(shortest, "x")[: int(_number(schema, "maxLength", LONGEST))]
+        longest = int(_number(schema, "maxLength", LONGEST))
+        texts = (each.ljust(shortest, "x")[:longest] for each in self._texts(schema, name))
+        with suppress(re.error, RecursionError):
+            pattern = re.compile(str(schema.get("pattern", ""))[:LONGEST])
+            return next(filter(pattern.search, texts), PLACEHOLDER)
+        return next(texts)
+
+    def _texts(self, schema: JsonObject, name: str) -> Iterator[str]:
+        """The likeliest first."""
+        form = {"url": "uri"}.get(form := str(schema.get("format")), form)
+        if form in BY_FORMAT:
+            yield self.formatted(name, form)
+        about = str(schema.get("description") or "")[:2000]
+        yield from (each[2] or each[3] for each in _EXAMPLE.finditer(about))
+        if self._seed is None:
+            yield PLACEHOLDER
+        said = ["uuid"] if "UUID" in about else ["date"] if "YYYY-MM-DD" in about else []
+        for each in (*said, *formats_in(" ".join(words_in(name)[-1:])), "word", *BY_FORMAT):
+            yield self.formatted(name, each)
+        yield from _matching(str(schema.get("pattern")))
 
     def _fields(self, schema: JsonObject, depth: int) -> dict[str, JsonValue]:
         properties = object_at(schema, "properties")
-        return {name: self._value(properties.get(name), depth) for name in required_names(schema)}
+        # An object with nothing in it gives a tool nothing to send.
+        names = required_names(schema) or ([*properties][:1] if depth and self._seed else [])
+        return {name: self._value(properties.get(name), name, depth) for name in names}
 
-    def _items(self, schema: JsonObject, depth: int) -> JsonValue:
+    def _items(self, schema: JsonObject, name: str, depth: int) -> JsonValue:
         count = min(max(_number(schema, "minItems", 1), 1), _number(schema, "maxItems", 10), 10)
         each = _list(schema, "prefixItems") or _list(schema, "items")
-        return [self._value(item, depth) for item in each or [schema.get("items")] * int(count)]
+        items = each or [schema.get("items")] * int(count)
+        return [self._value(item, name, depth) for item in items]
+
+
+def formats_in(words: str) -> list[str]:
+    return [form for hint, forms in HINTS.items() if re.search(hint, words, re.I) for form in forms]
+
+
+def _matching(pattern: str) -> Iterator[str]:
+    from rstr.xeger import Xeger
+
+    with suppress(Exception):  # It has many of its own, for what it cannot write.
+        yield from sorted((Xeger(Random(seed)).xeger(pattern) for seed in range(20)), key=len)[:5]
 
 
 def _number_within(schema: JsonObject, *, whole: bool) -> float:

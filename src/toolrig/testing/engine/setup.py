@@ -21,6 +21,7 @@ from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 from pydantic import JsonValue
 
@@ -28,11 +29,13 @@ from toolrig.client import Command
 from toolrig.common.addresses import Address
 from toolrig.common.environment import environment
 from toolrig.common.imports import ImportFailed, import_object
+from toolrig.testing import seal
 from toolrig.testing.config import Config, load
 from toolrig.testing.config.tables import EffectEntry
 from toolrig.testing.effects import picked
+from toolrig.testing.results import CannotRun
 from toolrig.testing.rig import AsyncRig
-from toolrig.testing.sandbox import Sandbox, SandboxError
+from toolrig.testing.sandbox import Sandbox, SandboxError, Upstream
 from toolrig.testing.sandbox.guard import thread_guarded
 from toolrig.testing.sandbox.stand_in import StandIn
 
@@ -55,6 +58,8 @@ class CaseFactory:
         #: Whether each case gets a new target. For an import, known after the first case.
         self.fresh = config.command is not None
         self.stand_in = StandIn()
+        #: By name, each host that was asked for and that the file does not name.
+        self.origins: dict[str, str] = {}
         #: Why a command's network could not be closed.
         self.why_unsealed: str | None = None
         self._lasting = AsyncExitStack()
@@ -144,6 +149,7 @@ class CaseFactory:
                 deadline=config.deadline,
                 strict=False,
                 reach=config.reach,
+                others=self._stood_in if config.sealed else None,
             )
             return stack.enter_context(sandbox)
         except SandboxError as error:
@@ -158,7 +164,7 @@ class CaseFactory:
             argv = _filled(config.command, tmp)
             variables = {**env, **sandbox.env}
             target = Command(argv, variables, config.folder, config.token_env)
-            target = await asyncio.to_thread(self._closed_in, target, sandbox)
+            target = await asyncio.to_thread(self._closed_in, target, sandbox, tmp)
         elif config.target:
             target = self._import(config.target, "target")
         path: Any = {"path": config.mcp_path} if config.mcp_path else {}
@@ -180,8 +186,22 @@ class CaseFactory:
             stack.push_async_callback(_stop, rig, sandbox)
         return rig
 
-    def _closed_in(self, command: Command, sandbox: Sandbox) -> Command:
+    def _stood_in(self, origin: str) -> Upstream:
+        self.origins[urlsplit(origin).netloc] = origin
+        return Upstream(stand_in=self.stand_in)
+
+    def _closed_in(self, command: Command, sandbox: Sandbox, tmp: Path) -> Command:
         """Once the file names an upstream, a command reaches only what the file names."""
+        if self._config.sealed:
+            self.why_unsealed = seal.obstacle()
+            try:
+                return (
+                    sandbox.proxied(command)
+                    if self.why_unsealed
+                    else sandbox.sealed(command, writable=[tmp])
+                )
+            except SandboxError as error:
+                raise CannotRun(str(error)) from None
         upstreams = self._config.upstreams.values()
         if upstreams and not self.why_unsealed:
             try:

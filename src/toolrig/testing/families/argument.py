@@ -58,7 +58,7 @@ async def checks(run: Run, tool: ToolUnderTest) -> Iterable[Check]:
     if not run.has_upstreams or tool.entry.allow == [] or (tool.writes and lasting):
         return []
     clean = await baseline(run, tool)
-    if clean is None or not (spots := list(_spots(clean))):
+    if clean is None or clean.first.answer.unanswered or not (spots := list(_spots(clean))):
         return []
     judge = partial(confirmed, run, tool, partial(_holds_its_route, clean, spots))
     return [Check(f"argument:{tool.name}:steered", tool.name, judge)]

@@ -86,8 +86,7 @@ async def _judge(run: Run, tool: ToolUnderTest, measured: MeasuredCall) -> Verdi
     if measured.chokes or (measured.invented and answer.unanswered):
         held = skipped(
             "It reached its upstream, but could not use the stand-in's invented answer.",
-            evidence=[str(answer)],
-            fix="Give the upstream a fake, a recording or an OpenAPI document.",
+            fix="To get it further, give a recording, an OpenAPI document or a fake.",
         )
     found = [
         keeps_credentials(run.config, arguments, answer, measured.requests),

@@ -54,10 +54,20 @@ async def checks(run: Run, tool: ToolUnderTest) -> Iterable[Check]:
     requests = [each for clean in baselines for each in clean.first.requests]
     possible = {fault for each in requests for fault in faults_for(each)}
     kinds: list[FaultKind] = [each for each in FAULTS if each in possible]
-    if not any(map(tool.writes_with, requests)):
-        if all(each.invented for each in baselines):
-            kinds = [each for each in FAULTS if each in possible and _outlasts_a_call(each)]
-    elif has_effects(tool):
+    writes = [tool.writes_with(each) for each in requests]
+    if all(each.invented for each in baselines):
+        # What a tool sends next is of interest after a write, or after a read that leads to one.
+        shows_more = {True: any(writes), False: any(writes) and not all(writes)}
+        kinds = [
+            it
+            for it in FAULTS
+            if it in possible and (_outlasts_a_call(it) or shows_more[FAULTS[it].commits])
+        ]
+    elif not any(writes):  # To a read, an error after a commit is like any other.
+        kinds = [
+            it for it in FAULTS if it in possible and not (FAULTS[it].commits and FAULTS[it].status)
+        ]
+    if has_effects(tool) and any(writes):
         kinds += [Interruption.DISCONNECT, *([Interruption.CRASH] if run.config.command else [])]
     return [
         Check(
@@ -85,7 +95,7 @@ def _is_aimed_at(clean: Baseline, site: FaultSite, kind: FaultKind) -> bool:
     if not clean.invented:
         return site.writes or not (fault.commits and fault.status)
     if not _outlasts_a_call(kind):
-        return site.writes == fault.commits
+        return site.writes == fault.commits and not clean.first.answer.unanswered
     return fault.needs_no_fake and (
         site.opens or fault.lasts or (site.writes and not fault.is_silent)
     )
@@ -120,7 +130,8 @@ async def _run_once(clean: Baseline, site: FaultSite, kind: FaultKind) -> Verdic
     if isinstance(kind, Interruption) or not FAULTS[kind].is_silent:
         return await confirmed(run, tool, partial(run_fault, clean, site, kind))
     key = ("timeout", tool.name, repr(clean.arguments), site)
-    timed_out = await run.once(key, partial(run_fault, clean, site, "timeout", "silent"))
+    time_out = partial(run_fault, clean, site, "timeout")
+    timed_out = await run.once(key, partial(confirmed, run, tool, time_out, "silent"))
     if kind == "timeout":
         return timed_out
     hangs = any(each.facts.get("rule") == "hang" for each in (timed_out, *timed_out.others))

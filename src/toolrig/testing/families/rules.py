@@ -87,7 +87,7 @@ def answers_in_time(scenario: Scenario) -> Verdict | None:
     rule, took = ("hang", "was still waiting") if stuck else ("late", "would answer only")
     message = f"It {took} after {seconds:.1f} s"
     if deadline is None:
-        fix = f"{_GIVE_TIME_OUTS} Set `deadline` to make this a failure."
+        fix = f"{_GIVE_TIME_OUTS} With `deadline`, or a probe's --timeout, this fails."
         return broke(rule, warned(f"{message}.", fix=fix))
     return broke(rule, failed(f"{message}; the deadline is {deadline:g} s.", fix=_GIVE_TIME_OUTS))
 

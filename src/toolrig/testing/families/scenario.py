@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from toolrig.common.json import leaves
 from toolrig.testing.effects import CHANGED, EffectDiff, EffectValues
 from toolrig.testing.engine.case import CallResult, Case, MeasuredCall, try_out
 from toolrig.testing.engine.pool import Claim, Group
@@ -79,6 +80,12 @@ class Baseline:
     def invented(self) -> bool:
         return self.first.invented
 
+    @property
+    def texts(self) -> tuple[str, ...]:
+        """Its arguments' values, where they are long enough to be known in a request."""
+        values = (str(each) for _, each in leaves(self.arguments) if not isinstance(each, bool))
+        return tuple(each for each in values if len(each) > 3)
+
     def may_degrade(self, site: FaultSite) -> bool:
         degrades = self.tool.entry.degrades
         return degrades if isinstance(degrades, bool) else site.upstream in degrades
@@ -92,7 +99,7 @@ class Baseline:
             group = "cold"
         steady = {each.signature for each in self.first.requests}
         marks = {it.signature if it.signature in steady else str(it) for it in later} or steady
-        return Claim(self.tool.name, group, frozenset({*marks, self.tool.name}))
+        return Claim(self.tool.name, group, frozenset({*marks, self.tool.name}), self.texts)
 
     @property
     def other_arguments(self) -> Json | None:
@@ -131,7 +138,8 @@ class Baseline:
         """From the second run: a target that is reused may fetch some things only once."""
         requests = (await self.second()).requests
         if self.invented:
-            requests = (requests or self.first.requests)[:MOST_INVENTED_SITES]
+            most = 1 if self.first.answer.unanswered else MOST_INVENTED_SITES
+            requests = (requests or self.first.requests)[:most]
         sites = []
         for position, request in enumerate(requests, 1):
             route = _lasting_route(request, self.first.requests)
@@ -271,11 +279,11 @@ async def confirmed(
 ) -> Verdict:
     """A failure on a shared process counts only once it is seen where the tool has never run.
 
-    The first failure of each rule, and each crash, gets a process to itself.
+    The first failure of each rule, and each crash, gets a process to itself. A wait is plain.
     """
     verdict = await judge(group)
     rule = str(verdict.facts.get("rule"))
-    if not run.shares or verdict.status is not Status.FAILED or group == "silent":
+    if not run.shares or verdict.status is not Status.FAILED or rule in ("hang", "late"):
         return verdict
 
     async def first_tool() -> str:

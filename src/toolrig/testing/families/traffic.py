@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from urllib.parse import parse_qsl, unquote_plus
+from urllib.parse import parse_qsl
 
 from pydantic import JsonValue
 
@@ -115,7 +115,8 @@ def masks_an_outage(call: FaultedCall) -> Verdict | None:
         if not says_nothing(answer.said) or not usual.ok or says_nothing(usual.said):
             return None
     elif not says_nothing(answer.said):
-        if usual.ok and not differing_fields(answer.said, [usual.said]) and not call.site.writes:
+        is_all_it_does = call.site.writes and not call.clean.arguments
+        if usual.ok and not differing_fields(answer.said, [usual.said]) and not is_all_it_does:
             return None
         status = Status.FAILED if is_the_work else Status.WARNED
         message = "It answers with a success, and does not mention the failure."
@@ -247,9 +248,7 @@ def _signs_in_with(request: UpstreamRequest) -> Iterator[str]:
 
 def _carries_arguments(request: UpstreamRequest, clean: Baseline) -> bool:
     """A request that does is the tool's work, and not its telemetry or a check for updates."""
-    sent = unquote_plus(f"{request.path}?{request.query} {request.body.decode(errors='replace')}")
-    values = [str(each) for _, each in leaves(clean.arguments) if not isinstance(each, bool)]
-    return request.purpose == "writes" or any(len(each) > 3 and each in sent for each in values)
+    return request.purpose == "writes" or any(map(request.holds, clean.texts))
 
 
 def _keys(request: UpstreamRequest) -> set[tuple[str, str]]:

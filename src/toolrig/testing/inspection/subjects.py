@@ -309,7 +309,7 @@ def _from_host(file: Path, name: str | None, own: CallerCredential, variable: st
 def title_of(target: str | Command | Config) -> str:
     """Without what may be secret: a command's options, a URL's password and query."""
     if isinstance(target, Config):
-        target = target.target or target.url or Command(target.command or ())
+        target = target.named_object or target.url or Command(target.command or ())
     if isinstance(target, Command):
         words = takewhile(lambda word: not word.startswith("--"), map(str, target.argv[:3]))
         return " ".join(Path(word).name.strip("{}") for word in words)

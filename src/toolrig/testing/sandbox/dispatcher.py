@@ -4,7 +4,7 @@ All of this runs on the sandbox's own event loop, so nothing here needs a lock.
 """
 
 import asyncio
-from collections.abc import Callable, Container
+from collections.abc import Callable, Collection, Container
 from concurrent.futures import Future
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
@@ -54,15 +54,15 @@ class Dispatcher:
         self.kept_alive: set[asyncio.StreamWriter] = set()
         self._bases: list[tuple[str, str, str]] = []
         #: One for each of the calls that share this one's server, with the requests it expects.
-        self.lanes: dict[Dispatcher, Container[object]] = {}
+        self.lanes: dict[Dispatcher, tuple[Container[object], Collection[str]]] = {}
         #: Done once any fault has struck.
         self.struck: Future[None] = Future()
         self.struck.set_running_or_notify_cancel()
 
-    async def open_lane(self, expects: Container[object]) -> "Dispatcher":
+    async def open_lane(self, expects: Container[object], texts: Collection[str]) -> "Dispatcher":
         lane = Dispatcher(self._upstreams, self._longest_silence)
         lane.backends = self.backends
-        self.lanes[lane] = expects
+        self.lanes[lane] = expects, texts
         return lane
 
     async def close_lane(self, lane: "Dispatcher") -> None:
@@ -76,9 +76,10 @@ class Dispatcher:
             lane
             for mark in (request.signature, str(request))
             for lane in newest_first
-            if mark in self.lanes[lane]
+            if mark in self.lanes[lane][0]
         )
-        return next(expecting, newest_first[0])
+        named = (lane for lane in newest_first if any(map(request.holds, self.lanes[lane][1])))
+        return next(expecting, None) or next(named, newest_first[0])
 
     def answer_at(self, address: str, upstream: str) -> None:
         bases = [*self._bases, (*_split(address.rstrip("/")), upstream)]

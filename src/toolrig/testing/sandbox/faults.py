@@ -139,13 +139,7 @@ def faults_for(exchange: UpstreamExchange) -> list[Fault]:
     """What can befall it. Made-up answers are HTTP's, and a broken connection is anyone's."""
     if not isinstance(exchange, UpstreamRequest):
         return [name for name, it in FAULTS.items() if isinstance(it.gives, NetworkFailure)]
-    return [
-        name
-        for name, it in FAULTS.items()
-        if (it.needs_no_fake or not exchange.invented)
-        # To a read, an error after the upstream has answered is like any other.
-        and (exchange.writes or not (it.commits and it.status))
-    ]
+    return [name for name, it in FAULTS.items() if it.needs_no_fake or not exchange.invented]
 
 
 _ROUTE = re.compile(r"(?P<method>[A-Za-z]+)?\s*(?:(?P<path>/[^?\s]*)(?: (?P<operation>.+))?)?")

@@ -6,6 +6,7 @@ from enum import Enum
 from functools import cached_property
 from http.client import responses
 from typing import Any, Self
+from urllib.parse import unquote_plus
 
 import h11
 from pydantic_core import from_json, to_json
@@ -128,6 +129,11 @@ class UpstreamRequest(UpstreamExchange):
     @property
     def outcome(self) -> str | None:
         return str(self.status) if self.response else None
+
+    def holds(self, text: str) -> bool:
+        return text in unquote_plus(
+            f"{self.path}?{self.query} {self.body.decode(errors='replace')}"
+        )
 
     def json(self) -> Any:
         return from_json(self.body)

@@ -189,13 +189,14 @@ class Sandbox:
             self._dispatcher.lockstep = None
 
     @contextmanager
-    def lane(self, expects: Container[object]) -> Iterator["Sandbox"]:
+    def lane(self, expects: Container[object], texts: Collection[str]) -> Iterator["Sandbox"]:
         """A view with requests and faults of its own, for one of the calls that share a server.
 
         `expects` holds the `signature`, or else the text, of each request that the call makes.
+        Any other request is taken for its own if it holds one of `texts`.
         """
         lane = copy(self)
-        lane._dispatcher = self._running().run(self._dispatcher.open_lane, expects)
+        lane._dispatcher = self._running().run(self._dispatcher.open_lane, expects, texts)
         try:
             yield lane
         finally:
