@@ -1,10 +1,11 @@
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
+from typing import Annotated
 from uuid import UUID
 
 import pytest
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field, PlainSerializer
 
 from toolrig import (
     ActionError,
@@ -179,3 +180,20 @@ async def test_a_model_may_choose_its_own_names(wire):
     async with wire(app) as rig:
         assert await rig.client().call("get") == {"unit_price": 3}
         assert await rig.client().call(call) == Row(UNIT_PRICE=3)
+
+
+@pytest.mark.verifies("toolrig:result:round-trip")
+async def test_a_validator_does_not_change_a_result_a_second_time(wire):
+    class Price(BaseModel):
+        cents: Annotated[int, AfterValidator(lambda dollars: dollars * 100)]
+        day: date = date(2027, 1, 2)
+
+    class SentInDollars(BaseModel):
+        cents: Annotated[
+            int, AfterValidator(lambda dollars: dollars * 100), PlainSerializer(lambda n: n // 100)
+        ]
+
+    for kind in (Price, SentInDollars):
+        app, call = returning(list[kind], [kind(cents=2)])
+        async with wire(app) as rig:
+            assert await rig.client().call(call) == [kind(cents=2)]

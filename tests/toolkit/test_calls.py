@@ -236,7 +236,7 @@ async def test_no_error_speaks_of_a_key_to_a_model_that_has_none(call):
         raise endings.pop(0)
 
     async with AsyncToolkit(app, journal=THROWAWAY) as kit:
-        results = [await kit.run(call("pay", {"amount": n})) for n in (1, 1, 2)]
+        results = [await kit.for_run(kit.run_id).run(call("pay", {"amount": n})) for n in (1, 1, 2)]
         endings.append("not yet")
         results += [await kit.run(call("pay", {"amount": 1}, id)) for id in ("c1", "c2")]
         endings.clear()
@@ -252,3 +252,11 @@ async def test_no_error_speaks_of_a_key_to_a_model_that_has_none(call):
     assert results[1].error.key == f"{kit.run_id}:c1"
     assert "with the same arguments" in str(results[4].messages)
     assert "key" not in str([each.messages for each in results]).replace("key_conflict", "")
+
+
+@every_provider
+def test_calls_that_share_an_id_are_each_a_write(app, shelter, call):
+    with Toolkit(app, token="vet-token", journal=THROWAWAY) as kit:
+        meals = [kit.run(call("feed", {"food": each})) for each in ("fish", "hay", "fish", "fish")]
+    assert shelter.done == ["fish", "hay", "fish"]
+    assert [each.replayed for each in meals] == [False, False, False, True]

@@ -77,6 +77,17 @@ async def test_a_call_id_used_again_in_a_later_run_is_a_new_write(toolset, shelt
     assert shelter.done == ["fish", "fish"]
 
 
+async def test_a_call_id_used_again_in_one_run_is_a_new_write(toolset, shelter):
+    foods = ["fish", "hay", "fish"]
+
+    async def script(messages, info):
+        said = ToolCallPart("feed", {"food": foods.pop()}, "call_0") if foods else TextPart("Done.")
+        return ModelResponse([said])
+
+    await Agent(FunctionModel(script), toolsets=[toolset]).run("Feed.")
+    assert shelter.done == ["fish", "hay", "fish"]
+
+
 class TestApproval:
     @pytest.fixture
     async def waiting(self, toolset):

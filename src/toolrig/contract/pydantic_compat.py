@@ -313,6 +313,25 @@ def as_received(node: Node) -> Node:
     return node
 
 
+def is_users_validator(node: Node) -> bool:
+    if node["type"] not in ("function-before", "function-after", "function-wrap"):
+        return False
+    function = node["function"]
+    function = function["function"] if isinstance(function, dict) else None  # else a serializer
+    return function is not None and is_users(getattr(function, "func", function))
+
+
+def is_users(function: object) -> bool:
+    return str(getattr(function, "__module__", "")).partition(".")[0] != "pydantic"
+
+
+def as_received_untouched(node: Node) -> Node:
+    """As `as_received`, without the user's validators."""
+    if is_users_validator(node):
+        return {**node["schema"], **({"ref": node["ref"]} if "ref" in node else {})}
+    return as_received(node)
+
+
 def counting_fields(node: Node) -> Node:
     """pydantic would send a model that lacks a field (from `model_construct`, say) without it.
 

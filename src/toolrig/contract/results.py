@@ -1,13 +1,21 @@
 """An action's result, data or content: checked and encoded, or read back by a client."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from inspect import isclass
 from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
-from pydantic_core import PydanticSerializationError, SchemaSerializer, SchemaValidator, to_json
+from pydantic_core import (
+    PydanticSerializationError,
+    SchemaSerializer,
+    SchemaValidator,
+    ValidationError,
+    from_json,
+    to_json,
+)
 from typing_extensions import is_typeddict
 
 from toolrig.common.json import dotted, non_finite
@@ -15,9 +23,12 @@ from toolrig.contract.definitions import DefinitionError
 from toolrig.contract.fit import Fit
 from toolrig.contract.pydantic_compat import (
     as_received,
+    as_received_untouched,
     as_returned,
     converting_defaults,
     counting_fields,
+    is_users_validator,
+    nodes_in,
     schema_of,
     serializer_for,
     validator_for,
@@ -146,7 +157,26 @@ class ResultCodec:
         return self.decode_json(to_json(value))
 
     def decode_json(self, json: bytes | str) -> Any:
-        return self._reader.validate_json(json)
+        value = self._reader.validate_json(json)
+        # The server has run the validators. One that turns dollars into cents must not run twice.
+        if self._untouched_reader and not self._stands_for(value, json):
+            with suppress(ValidationError):
+                if self._stands_for(untouched := self._untouched_reader.validate_json(json), json):
+                    return untouched
+        return value
+
+    def _stands_for(self, value: object, json: bytes | str) -> bool:
+        """Whether `value` would be sent as `json`, but for fields that only one side knows."""
+        try:
+            written = self._serializer.to_json(value, by_alias=True, warnings=False)
+        except ValueError:
+            return False
+        return written == json or _agree(from_json(written), from_json(json))
+
+    @cached_property
+    def _untouched_reader(self) -> SchemaValidator | None:
+        has_validators = any(map(is_users_validator, nodes_in(self._core)))
+        return validator_for(self._core, as_received_untouched) if has_validators else None
 
     @cached_property
     def _fit(self) -> Fit:
@@ -160,6 +190,15 @@ class ResultCodec:
     def _careful_serializer(self) -> SchemaSerializer:
         """Several times slower, so it is tried second."""
         return serializer_for(self._core, partial(converting_defaults, self._core))
+
+
+def _agree(one: Any, other: Any) -> bool:
+    if one == other:
+        return True
+    if isinstance(one, dict) and isinstance(other, dict):
+        return all(_agree(one[name], other[name]) for name in one.keys() & other.keys())
+    are_lists = isinstance(one, list) and isinstance(other, list)
+    return are_lists and len(one) == len(other) and all(map(_agree, one, other))
 
 
 def _write(serializer: SchemaSerializer, value: object) -> bytes:

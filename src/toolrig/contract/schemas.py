@@ -14,6 +14,7 @@ from toolrig.common.schemas import alternatives, nodes_of, pointed_at
 from toolrig.contract.pydantic_compat import (
     Node,
     admitting_null_default,
+    is_users,
     secret_serializers,
     without_unused_aliases,
 )
@@ -151,8 +152,9 @@ class _ResultGenerator(_Generator):
     def ser_schema(self, schema: Any) -> Schema | None:
         """pydantic takes a serializer with no return type to keep the shape that it was given."""
         built = super().ser_schema(schema)
-        library = getattr(schema.get("function"), "__module__", "pydantic") or ""
-        return {} if built is None and library.partition(".")[0] != "pydantic" else built
+        return (
+            {} if built is None and "function" in schema and is_users(schema["function"]) else built
+        )
 
 
 def _weaken(node: Schema) -> None:

@@ -8,6 +8,7 @@ from typing import Any, Literal, get_args
 
 from pydantic_core import from_json, to_json
 
+from toolrig.common.json import unpacked
 from toolrig.common.text import did_you_mean
 from toolrig.contract.errors import InvalidInput, Issue
 from toolrig.contract.inputs import invalid
@@ -18,6 +19,7 @@ from toolrig.runtime.pipeline import RunningApp
 from toolrig.surfaces.toolkit import schemas
 
 Provider = Literal["openai-chat", "openai-responses", "anthropic", "gemini"]
+_MOST_IDS = 256
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,6 +98,34 @@ def key_for(run_id: str | None, call_id: str | None) -> str:
     """A call with no id cannot be told from another, so each one is a new write."""
     call_id = call_id or secrets.token_hex(16)
     return f"{run_id}:{call_id}" if run_id else call_id
+
+
+class CallIds:
+    """Tells calls apart in a run whose server numbers them from zero in every reply."""
+
+    def __init__(self) -> None:
+        #: For each id, its latest call, and how many others had the id before.
+        self._latest: dict[str, tuple[ProviderCall, int]] = {}
+
+    def of(self, call: ProviderCall) -> str | None:
+        if call.id is None:
+            return None
+        before, uses = self._latest.pop(call.id, (call, 0))
+        if before is not call and _meaning(before) != _meaning(call):
+            uses += 1
+        self._latest[call.id] = call, uses
+        if len(self._latest) > _MOST_IDS:
+            del self._latest[next(iter(self._latest))]
+        return numbered(call.id, uses)
+
+
+def _meaning(call: ProviderCall) -> object:
+    arguments: Any = call.arguments
+    return call.name, unpacked(arguments) or {}
+
+
+def numbered(call_id: str, earlier_uses: int) -> str:
+    return f"{call_id}#{earlier_uses + 1}" if earlier_uses else call_id
 
 
 async def perform(running: RunningApp[Any], request: Request) -> Outcome:

@@ -16,7 +16,7 @@ from toolrig.runtime.definition import AppDefinition
 from toolrig.runtime.hosting import Hosted, StartOptions
 from toolrig.runtime.messages import Credential, Outcome, Request
 from toolrig.runtime.pipeline import RunningApp
-from toolrig.surfaces.toolkit.calls import key_for, perform
+from toolrig.surfaces.toolkit.calls import key_for, numbered, perform
 from toolrig.surfaces.toolkit.results import IMAGES_AND_PDF, is_content, pieces_of, text_of
 from toolrig.wire.mcp import REPLAY_NOTE
 
@@ -93,7 +93,7 @@ class ActionToolset(AbstractToolset[Any]):
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
-        key = key_for(_run_that_called(ctx), ctx.tool_call_id)
+        key = _key_of(ctx)
         request = Request(
             name, tool_args, credential=self._credential(ctx), key=key, exposed=self._exposed
         )
@@ -124,14 +124,16 @@ def _parameters(action: Action) -> bytes:
     return to_json(portable(action.input_schema))
 
 
-def _run_that_called(ctx: RunContext[Any]) -> str | None:
-    """An approved call goes on in a new run, and must keep its key."""
-    for message in reversed(ctx.messages):
-        if isinstance(message, pydantic_ai.ModelResponse) and any(
-            call.tool_call_id == ctx.tool_call_id for call in message.tool_calls
-        ):
-            return message.run_id or ctx.conversation_id
-    return ctx.run_id
+def _key_of(ctx: RunContext[Any]) -> str:
+    """An approved call goes on in a new run, and must keep the key of the run that made it."""
+    runs = [
+        message.run_id or ctx.conversation_id
+        for message in ctx.messages
+        if isinstance(message, pydantic_ai.ModelResponse)
+        and any(call.tool_call_id == ctx.tool_call_id for call in message.tool_calls)
+    ]
+    *earlier, run = runs or [ctx.run_id]
+    return key_for(run, ctx.tool_call_id and numbered(ctx.tool_call_id, earlier.count(run)))
 
 
 def _returned(outcome: Outcome) -> Any:

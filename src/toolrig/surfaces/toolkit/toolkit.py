@@ -14,7 +14,14 @@ from toolrig.runtime.definition import AppDefinition
 from toolrig.runtime.hosting import Hosted, StartOptions
 from toolrig.runtime.messages import Credential, Request
 from toolrig.runtime.pipeline import RunningApp
-from toolrig.surfaces.toolkit.calls import Provider, definitions, key_for, perform, read_call
+from toolrig.surfaces.toolkit.calls import (
+    CallIds,
+    Provider,
+    definitions,
+    key_for,
+    perform,
+    read_call,
+)
 from toolrig.surfaces.toolkit.results import ToolResult
 
 OnProgress = Callable[[Progress], object]
@@ -46,11 +53,12 @@ class AsyncToolkit:
         self._hosted = Hosted(app, options)
         self._exposed = self._hosted.exposing(actions, by_token=token is not None)
         self._credential, self.run_id = _credential_of(token, caller), _or_random(run_id)
+        self._ids = CallIds()
 
     def for_run(self, run_id: str | None = None, **who: Unpack[Who]) -> Self:
         """A toolkit for another run, on the same running app. The caller stays, unless given."""
         other = copy(self)
-        other.run_id = _or_random(run_id)
+        other.run_id, other._ids = _or_random(run_id), CallIds()
         if who:
             other._credential = _credential_of(**who)
         return other
@@ -102,7 +110,7 @@ class AsyncToolkit:
             call.name,
             call.arguments,
             credential=self._credential,
-            key=key_for(self.run_id, call.id),
+            key=key_for(self.run_id, self._ids.of(call)),
             progress=progress,
             exposed=self._exposed,
         )
