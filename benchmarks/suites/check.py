@@ -17,7 +17,7 @@ ROUNDS = 3
 
 
 def _tool(number: int) -> dict[str, object]:
-    """As the SDKs list one. Its input is open and has a default, so it draws four warnings."""
+    """As the SDKs list one. Its input is open, so it draws a warning."""
     properties = {
         "query": {"type": "string", "description": f"What to look for in shelf {number}."},
         "limit": {"type": "integer", "default": 20},

@@ -163,6 +163,8 @@ def test_before_2026_a_property_cannot_be_just_true():
         ("delete_post", WRITE, "id", False),
         ("jira_updateIssue", WRITE, "id", False),
         ("get_post", {}, "id", False),
+        ("maps_place_details", {}, "id", False),
+        ("API-post-search", WRITE, "query", False),
         ("forecast", {}, "city", False),
         ("createIssue", {}, "title", True),
         ("slack_post_message", {}, "text", True),

@@ -14,12 +14,12 @@ KEY_NAME = re.compile(
     re.IGNORECASE,
 )
 #: The first of these words in a tool's name says what a second call would do.
-_ADDS = """add append buy charge clone copy create duplicate enqueue fork import increment
-    insert invite new pay place post publish push refund reply send submit transfer
-    trigger upload"""
-_REPEATS = """archive assign cancel clear close delete destroy disable drop edit enable mark modify
-    move patch purge put remove rename replace reset revoke set stop unassign uninstall unlink
-    update upsert check count describe download fetch find get list query read search show view"""
+_ADDS = """add append buy charge clone copy create duplicate enqueue fork import increment insert
+    invite new pay post publish push refund reply send submit transfer trigger upload"""
+_REPEATS = """archive assign cancel clear close complete delete destroy disable drop edit enable
+    leave mark modify move patch purge put remove rename replace reset revoke set stop unassign
+    uninstall unlink unshare unwatch update upsert
+    check count describe download fetch find get list query read search show view"""
 _DOUBLES = dict.fromkeys(_ADDS.split(), True) | dict.fromkeys(_REPEATS.split(), False)
 #: With one of these, an object's properties may be defined somewhere else.
 _COMPOSED = IN_PLACE | {"$ref", "patternProperties"}
@@ -131,7 +131,9 @@ def _is_annotated(entry: ListedTool) -> bool:
 )
 def retry(entry: ListedTool) -> Iterator[str]:
     tool = entry.tool
-    words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", tool.name).lower())
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|[^A-Za-z]+", " ", tool.name).lower()
+    # A tool that was made from an OpenAPI document may be named for its HTTP method.
+    words = re.sub(r"\bpost (?=search|query)", "", spaced).split()
     # A name that does not tell counts only where the tool says that it writes.
     doubles = next((_DOUBLES[each] for each in words if each in _DOUBLES), _is_annotated(entry))
     if not doubles or tool.read_only or tool.annotations.get("idempotentHint"):
