@@ -5,9 +5,9 @@ from pathlib import Path
 
 import click
 
-from toolrig.cli.reporting import Reporter, reported
+from toolrig.cli.reporting import Reporter, quiet, reported
 from toolrig.testing.config import load
-from toolrig.testing.engine.setup import ProjectModules, quiet
+from toolrig.testing.engine.setup import ProjectModules
 from toolrig.testing.families.contract import Side, contract_checks
 from toolrig.testing.results import CannotRun, Status
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import click
 
-from toolrig.cli.reporting import Reporter, reported
+from toolrig.cli.reporting import Reporter, quiet, reported
 from toolrig.testing.config import load
 from toolrig.testing.engine.run import Run
-from toolrig.testing.engine.setup import ProjectModules, quiet
+from toolrig.testing.engine.setup import ProjectModules
 from toolrig.testing.models.grading import confusion
 from toolrig.testing.models.layers import Layer
 from toolrig.testing.models.model import Model

@@ -2,13 +2,14 @@
 
 import functools
 import io
+import logging
 import os
 import signal
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import FrameType
@@ -293,3 +294,18 @@ def _file_options(command: Callable[..., None]) -> Callable[..., None]:
     for form, what in reversed(FORMS.items()):
         command = click.option(f"--{form}", type=OUTPUT_FILE, help=f"Write {what}.")(command)
     return command
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Keep what a target prints or logs out of the report. It may hold tokens."""
+    # With a handler in place, a server's `logging.basicConfig` adds no slow and noisy one.
+    nowhere = logging.NullHandler()
+    logging.root.addHandler(nowhere)
+    # Never closed: a logger that the target makes meanwhile may keep the stream.
+    sink = os.fdopen(os.open(os.devnull, os.O_WRONLY), "w", encoding="utf-8", closefd=False)
+    try:
+        with redirect_stdout(sink), redirect_stderr(sink):
+            yield
+    finally:
+        logging.root.removeHandler(nowhere)

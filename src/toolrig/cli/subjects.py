@@ -6,9 +6,8 @@ from typing import TypeVar
 
 import click
 
-from toolrig.cli.reporting import ended_as_by_ctrl_c
+from toolrig.cli.reporting import ended_as_by_ctrl_c, quiet
 from toolrig.common.imports import ImportFailed
-from toolrig.testing.engine.setup import quiet
 from toolrig.testing.inspection.connection import TIMEOUT, Server
 from toolrig.testing.inspection.subjects import Subject, subject_of, with_headers
 from toolrig.testing.results import CannotRun

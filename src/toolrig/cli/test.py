@@ -5,12 +5,12 @@ from pathlib import Path
 
 import click
 
-from toolrig.cli.reporting import Reporter, reported
+from toolrig.cli.reporting import Reporter, quiet, reported
 from toolrig.common.loops import Portal
 from toolrig.testing.config import load
 from toolrig.testing.engine import known_failures
 from toolrig.testing.engine.run import Run
-from toolrig.testing.engine.setup import ProjectModules, quiet
+from toolrig.testing.engine.setup import ProjectModules
 from toolrig.testing.inspection.subjects import title_of
 from toolrig.testing.plan import plan
 from toolrig.testing.results import Result

@@ -13,8 +13,6 @@ from contextlib import (
     asynccontextmanager,
     chdir,
     contextmanager,
-    redirect_stderr,
-    redirect_stdout,
 )
 from dataclasses import replace
 from functools import partial
@@ -356,18 +354,3 @@ def errors_logged(heard: Callable[[str], None]) -> Iterator[None]:
     finally:
         fastmcp.handlers, fastmcp.propagate = its_own
         logging.root.removeHandler(listener)
-
-
-@contextmanager
-def quiet() -> Iterator[None]:
-    """Keep what a target prints or logs out of the report. It may hold tokens."""
-    # With a handler in place, a server's `logging.basicConfig` adds no slow and noisy one.
-    nowhere = logging.NullHandler()
-    logging.root.addHandler(nowhere)
-    # Never closed: a logger that the target makes meanwhile may keep the stream.
-    sink = os.fdopen(os.open(os.devnull, os.O_WRONLY), "w", encoding="utf-8", closefd=False)
-    try:
-        with redirect_stdout(sink), redirect_stderr(sink):
-            yield
-    finally:
-        logging.root.removeHandler(nowhere)

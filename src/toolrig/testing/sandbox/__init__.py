@@ -1,20 +1,8 @@
-"""A sandbox between a real handler and its upstreams, which fails the way production does."""
+"""A sandbox between a real handler and its upstreams, which fails the way production does.
 
-from toolrig.testing.sandbox.faults import FAULTS, MARKER, Fault, Injection
-from toolrig.testing.sandbox.loopback import reserve
-from toolrig.testing.sandbox.messages import UpstreamRequest
-from toolrig.testing.sandbox.sandbox import Sandbox
-from toolrig.testing.sandbox.upstream import Credential, SandboxError, Upstream
+The public names are in __init__.pyi. Each loads on first use, as `toolrig check` needs none.
+"""
 
-__all__ = [
-    "FAULTS",
-    "MARKER",
-    "Credential",
-    "Fault",
-    "Injection",
-    "Sandbox",
-    "SandboxError",
-    "Upstream",
-    "UpstreamRequest",
-    "reserve",
-]
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

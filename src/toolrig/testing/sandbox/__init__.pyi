@@ -1,0 +1,10 @@
+from .faults import FAULTS as FAULTS
+from .faults import MARKER as MARKER
+from .faults import Fault as Fault
+from .faults import Injection as Injection
+from .loopback import reserve as reserve
+from .messages import UpstreamRequest as UpstreamRequest
+from .sandbox import Sandbox as Sandbox
+from .upstream import Credential as Credential
+from .upstream import SandboxError as SandboxError
+from .upstream import Upstream as Upstream
