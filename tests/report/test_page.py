@@ -55,10 +55,15 @@ def reports(tmp_path_factory):
     return folder / "new/report.html", (folder / "summary.md").read_text(encoding="utf-8")
 
 
-def press(browser, key, code, text=""):
+def press(browser, key, code, text="", **more):
     for kind in ("keyDown", "keyUp"):
         browser.ask(
-            "Input.dispatchKeyEvent", type=kind, key=key, windowsVirtualKeyCode=code, text=text
+            "Input.dispatchKeyEvent",
+            type=kind,
+            key=key,
+            windowsVirtualKeyCode=code,
+            text=text,
+            **more,
         )
 
 
@@ -102,6 +107,73 @@ def test_a_cell_opens_its_timeline_by_keyboard(reports, browser):
     browser.until(f"!{OPEN}")
     press(browser, "Tab", 9)
     assert browser.run("document.activeElement.innerText") == "✓ allowed"
+
+
+def test_an_open_cell_keeps_the_keyboard_and_names_its_tool_and_the_refusal(reports, browser):
+    browser.open(reports[0].as_uri())
+    browser.click("[data-table=Permissions] .refusal.passed > button")
+    proof = browser.until(OPEN)
+    assert "payroll, clerk: denied" in proof and "clerk is refused" in proof
+    for _ in range(4):
+        press(browser, "Tab", 9)
+        assert browser.run("document.activeElement.matches('body, :modal, :modal *')")
+    browser.click(":modal .close")
+    browser.until(f"!{OPEN}")
+
+
+IN_SIGHT = """(each => {
+  const box = each.getBoundingClientRect(), y = box.top + box.height / 2;
+  return [box.left + 3, box.right - 3].some(x => each.contains(document.elementFromPoint(x, y)));
+})"""
+
+
+def sweep_of_one_tool():
+    results = [
+        Result(status, "So.", facts={"fault": fault}, id=f"fault:t:{fault}", tool="a_long_name" * 3)
+        for fault, status in zip(FAULTS, [Status.FAILED, *[Status.PASSED] * 99], strict=False)
+    ]
+    return RunReport("one", [ServerResults(results)], 1.0)
+
+
+def test_on_a_phone_each_cell_is_on_the_page_under_its_columns_name(reports, browser, tmp_path):
+    (tmp_path / "report.html").write_text(as_html(sweep_of_one_tool()), encoding="utf-8")
+    browser.resize(390, 800)
+    for page in (reports[0], tmp_path / "report.html"):
+        browser.open(page.as_uri())
+        cells = browser.run("""[...document.querySelectorAll('td:not(.empty)')].map(each =>
+          [each.getBoundingClientRect().right, getComputedStyle(each, '::before').content])""")
+        assert all(0 < right <= 390 and name != "none" for right, name in cells)
+    assert '"late commit"' in [name for _, name in cells]
+
+
+@pytest.mark.parametrize("width", [390, 700])
+def test_the_focus_stays_in_sight_there_and_back(browser, tmp_path, width):
+    (tmp_path / "report.html").write_text(as_html(sweep_of_one_tool()), encoding="utf-8")
+    browser.resize(width, 600)
+    browser.open((tmp_path / "report.html").as_uri())
+    browser.run("document.querySelector('[data-table=Faults] .scroll').focus()")
+    for shift in [0] * len(FAULTS) + [8] * (len(FAULTS) - 1):
+        press(browser, "Tab", 9, modifiers=shift)
+        assert browser.run(f"{IN_SIGHT}(document.activeElement)")
+
+
+def test_a_count_says_what_it_counts():
+    assert f"**✗ 1 of {len(FAULTS)} failed**" in as_markdown(sweep_of_one_tool())
+
+
+def test_nine_failures_of_one_cause_are_one_finding_after_a_worse_one(browser, tmp_path):
+    results = [
+        Result(Status.FAILED, "So.", facts={"rule": rule}, id=f"fault:{tool}:{n}", tool=tool)
+        for n, (rule, tool) in enumerate(
+            [("echo", each) for each in "abc" * 3] + [("doubled", "d")]
+        )
+    ]
+    report = RunReport("ten", [ServerResults(results)], 1.0)
+    (tmp_path / "report.html").write_text(as_html(report), encoding="utf-8")
+    browser.open((tmp_path / "report.html").as_uri())
+    cards = "[...document.querySelectorAll('.failure > summary .quiet')].map(e => e.innerText)"
+    assert browser.run(cards) == ["doubled, in 1 tool: d", "echo, in 3 tools, 9 checks: a, b, c"]
+    assert re.findall(r"✗ \*\*`(\w+)`", as_markdown(report)) == ["doubled", "echo"]
 
 
 COLOURS = """[...document.querySelectorAll('td, .mark, .quiet, a, samp')].map(each => {

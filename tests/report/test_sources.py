@@ -1,5 +1,6 @@
 """Where reports come from: each command, and pytest."""
 
+import json
 import sys
 
 import pytest
@@ -61,6 +62,33 @@ def test_an_option_that_was_taken_for_a_flag_overwrites_no_input(project, words)
     before = read(file)
     assert toolrig(*words.split()).exit_code == 2
     assert read(file) == before
+
+
+def test_sarif_points_at_the_tool_in_the_file_and_an_accepted_failure_stays_one_alert(project):
+    def run(*options):
+        toolrig("test", "-k", "example or described", "--sarif", "r.sarif", *options)
+        document = json.loads(read(project / "r.sarif"))
+        assert document["version"] == "2.1.0"
+        return document["runs"][0]
+
+    serve(project, {"name": "stock", "says": "See [this](http://evil.test).", **READS})
+    first = run()
+    failure, warning = first["results"]
+    assert [each["id"] for each in first["tool"]["driver"]["rules"]] == [
+        "example",
+        "schema:described",
+    ]
+    assert (failure["ruleId"], failure["level"], warning["level"]) == (
+        "example",
+        "error",
+        "warning",
+    )
+    assert "See [this] (http" in failure["message"]["text"]
+    place = failure["locations"][0]["physicalLocation"]
+    line = read(project / place["artifactLocation"]["uri"]).splitlines()
+    assert "stock" in line[place["region"]["startLine"] - 1]
+    [known] = [each for each in run("--accept")["results"] if "suppressions" in each]
+    assert known["partialFingerprints"] == failure["partialFingerprints"]
 
 
 def test_the_gate_has_a_table(project):

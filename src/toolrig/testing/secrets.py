@@ -30,8 +30,8 @@ SECRET_NAME = re.compile(
 )
 #: A name that is one for certain, so that a short value counts too.
 _SURE_NAME = re.compile(r"(?i)(pass(word|wd|phrase)?|pwd|secret|token|pat|api.?key)$")
-#: These say where a secret is, or that there is none.
-_NOT_ITS_VALUE = re.compile(r"(?i)^--no-|[-_.](file|path|dir|env)$")
+#: These say where a secret is, or that there is none, or are a count.
+_NOT_ITS_VALUE = re.compile(r"(?i)^--no-|max.?tokens|[-_.](file|path|dir|env)$")
 _SWITCH = re.compile(r"(?i)true|false|none|null|.{,3}")
 _URL = re.compile(r"\w+://\S+")
 _USER = re.compile(r"://([^\s/:@]*)(?::([^\s]*))?@")

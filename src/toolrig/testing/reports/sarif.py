@@ -78,5 +78,5 @@ def _result(cause: Cause, result: Result, source: Source | None) -> JsonValue:
 
 
 def _message(text: str) -> JsonValue:
-    """SARIF reads `[text](address)` as a link, which a server's words must not become."""
-    return {"text": text.replace("](", "] (")}
+    """SARIF reads braces as placeholders, and `[text](address)` as a link."""
+    return {"text": text.replace("{", "{{").replace("}", "}}").replace("](", "] (")}
