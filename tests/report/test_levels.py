@@ -5,6 +5,7 @@ import shlex
 import sys
 import tomllib
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -13,7 +14,7 @@ from tests.report.conftest import READS, serve, toolrig
 from toolrig.testing.config import Config
 from toolrig.testing.engine.runner import Runner
 from toolrig.testing.results import Status, failed, warned
-from toolrig.testing.rulebook import broke, ids_matching
+from toolrig.testing.rulebook import FIXED, RULEBOOK, broke, ids_matching
 
 FILE = """\
 # Our server, café and all.
@@ -197,3 +198,11 @@ def test_accept_keeps_notes_and_comments_and_drops_what_is_out_of_date(project, 
 def test_a_key_is_sent_to_the_top_only_if_it_would_be_right_there(project, line, moves):
     outcome = add(project, line).test()
     assert (outcome.exit_code, "above the first [table]" in outcome.output) == (2, moves)
+
+
+def test_the_page_on_rules_has_the_whole_table_in_its_order():
+    page = (Path(__file__).parents[2] / "docs/rules.md").read_text(encoding="utf-8")
+    rows = (each for each in RULEBOOK.values() if each.name not in FIXED)
+    assert page.partition("| Level |\n|---|---|---|\n")[2].splitlines() == [
+        f"| `{each.name}` | {each.meaning} | {each.level} |" for each in rows
+    ]

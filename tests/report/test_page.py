@@ -237,6 +237,7 @@ def test_among_500_tools_the_broken_one_stands_out_and_none_is_lost(browser, tmp
     browser.open((tmp_path / "report.html").as_uri())
     shown = browser.text("[data-table=Faults]")
     assert re.findall(r"tool_\d+", shown) == ["tool_432"]
+    assert browser.run(CELLS % "Faults")[0][:3] == ["Tool", "late commit", "unavailable"]
     assert "499 more rows with nothing wrong" in shown
     browser.click("[data-table=Faults] td.failed button")
     assert "tool_432 under late_commit, step 4" in browser.until(OPEN)
@@ -244,7 +245,7 @@ def test_among_500_tools_the_broken_one_stands_out_and_none_is_lost(browser, tmp
 
     browser.click("[data-table=Faults] .folded summary")
     browser.click("[data-table=Faults] .folded tr:last-child td button")
-    browser.until(f"{OPEN}?.includes('tool_499 under unavailable')")
+    browser.until(f"{OPEN}?.includes('tool_499 under late_commit')")
     assert browser.run("document.querySelectorAll('[data-table=Faults] tbody tr').length") == 500
     assert "| `tool_432` |" in as_markdown(report)
 

@@ -28,6 +28,7 @@ RETRIES = {
     "other_input": "The same key is sent with other input.",
     "other_caller": "The same key is sent by another caller.",
 }
+WIDE = 10
 WORDS = {
     Status.FAILED: "failed",
     Status.KNOWN_FAILURE: "known",
@@ -47,7 +48,7 @@ def tables_by_tool(part: ServerResults, *, filtered: bool) -> Iterator[Table]:
             "Faults",
             "Each fault strikes each request that the tool makes upstream. The tool must answer "
             "in time, tell the truth, and write at most once. A write that any repeat doubles "
-            "fails under Retries, and is not repeated here.",
+            "is told under Retries, and is not repeated here.",
             _found(part.results, "fault", "fault"),
             {**FAULT_MEANINGS, **INTERRUPTIONS},
             _outcome,
@@ -96,6 +97,10 @@ def _table(
 ) -> Table:
     used = dict.fromkeys(column for cells in found.values() for column in cells)
     columns = [each for each in {**meanings, **used} if each in used]
+    if len(columns) > WIDE:
+        # What lies past the edge of a window should be what needs no look.
+        troubled = {c for cells in found.values() for c in cells if cell(cells[c]).needs_a_look}
+        columns.sort(key=lambda each: each not in troubled)
     rows = {
         tool: [cell(cells[each]) if each in cells else Cell() for each in columns]
         for tool, cells in found.items()

@@ -158,13 +158,17 @@ def _one_line(result: Result) -> Text:
 
 
 def _tally(results: Sequence[Result], seconds: float) -> Text:
-    """The families that ran, each with its worst mark, and then the counts."""
+    """The families that ran, by their worst result, and then the counts."""
     families: dict[str, list[Result]] = {}
     for result in results:
         families.setdefault(result.family, []).append(result)
-    marks = Text("  ").join(
-        Text.assemble(MARKS[worst(members).status], f" {family}")
-        for family, members in families.items()
+    by_status: dict[Status, list[str]] = {status: [] for status in WORST_FIRST}
+    for family, members in families.items():
+        by_status[worst(members).status].append(family)
+    marks = Text("   ").join(
+        Text.assemble(MARKS[status], " ", ", ".join(names))
+        for status, names in by_status.items()
+        if names
     )
     counts = Counter(result.status for result in results)
     tally = Text(", ").join(
