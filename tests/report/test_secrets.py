@@ -105,3 +105,10 @@ def test_nor_does_that_of_a_run_that_reached_nothing(here, url):
         address = f"127.0.0.1:{closed.getsockname()[1]}"
         ran = toolrig("check", url.format(address), "--markdown", "r.md")
     assert ran.exit_code and "zq" not in ran.output + (here / "r.md").read_text("utf-8")
+
+
+def test_a_password_that_is_one_of_toolrigs_words_changes_no_id_or_rule():
+    runner = Runner(["toolrig", "test"], secrets=Secrets("example", "test", "echo"))
+    result = runner.settle(failed("It is example.", facts={"rule": "echo"}).named("example:a:1"))
+    assert (result.message, result.facts["rule"]) == ("It is [redacted].", "echo")
+    assert result.rerun == "toolrig test -k example:a:1"

@@ -223,20 +223,23 @@ class Secrets:
         return [own.clean(word) for word in words]
 
     def clean_result(self, result: Result) -> Result:
+        """Its family and rule are toolrig's words, even where a password is "example" too."""
+        family, colon, rest = result.id.partition(":")
         return replace(
             self._clean_verdict(result),
-            id=self.clean(result.id),
+            id=printable(family) + colon + self.clean(rest),
             tool=result.tool and self.clean(result.tool),
             rerun=self.clean(result.rerun),
         )
 
     def _clean_verdict(self, verdict: Judged) -> Judged:
+        rule = {name: fact for name, fact in verdict.facts.items() if name == "rule"}
         return replace(
             verdict,
             message=self.clean(verdict.message),
             evidence=tuple(map(self.clean, verdict.evidence)),
             fix=self.clean(verdict.fix),
             timeline=tuple(Event(each.kind, self.clean(each.text)) for each in verdict.timeline),
-            facts=self.clean_fields(verdict.facts),
+            facts=self.clean_fields(verdict.facts) | rule,
             others=tuple(map(self._clean_verdict, verdict.others)),
         )

@@ -1,6 +1,7 @@
 """Keeping `[known_failures]` true: entries that are out of date, and writing today's."""
 
 import codecs
+import io
 import tomllib
 from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
@@ -92,7 +93,8 @@ def accept(file: Path, results: Sequence[Result]) -> Accepted:
 def _edited(saved: bytes, added: Mapping[str, str], removed: Sequence[str]) -> bytes:
     import tomlkit
 
-    text = saved.decode("utf-8-sig").replace("\r\n", "\n")
+    lines = io.StringIO(saved.decode("utf-8-sig"), newline=None)
+    text = lines.read()
     with suppress(ValueError):
         wanted, document = tomllib.loads(text), tomlkit.parse(text)
         for tables in (wanted, document):
@@ -102,6 +104,6 @@ def _edited(saved: bytes, added: Mapping[str, str], removed: Sequence[str]) -> b
                 table.pop(entry, None)
         text = tomlkit.dumps(document)
         if {TABLE: {}, **tomllib.loads(text)} == wanted:
-            text = text.replace("\n", "\r\n") if b"\r\n" in saved else text
+            text = text.replace("\n", lines.newlines) if isinstance(lines.newlines, str) else text
             return text.encode("utf-8-sig" if saved.startswith(codecs.BOM_UTF8) else "utf-8")
     raise CannotRun(f"The file was left alone. Give its known failures one heading, [{TABLE}].")
