@@ -7,6 +7,8 @@ import json
 import select
 import socket
 import ssl
+import subprocess
+import sys
 from contextlib import suppress
 from urllib.request import build_opener, urlopen
 
@@ -14,14 +16,18 @@ import aiohttp
 import boto3
 import botocore.config
 import httpx
+import psycopg
+import psycopg2
 import pytest
 import requests
 import urllib3
 import uvloop
+from psycopg import AsyncConnection
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
 from tests.sandbox.ledger import ledger
+from tests.services import free_port
 from toolrig.client import Client
 from toolrig.testing.sandbox import Sandbox, Upstream
 
@@ -161,6 +167,36 @@ def test_raw_sockets_of_every_kind_are_stopped(bystander, tmp_path):
         assert not select.select([unix, udp], [], [], 0)[0]
         with Sandbox({}, reach=[path]), socket.socket(socket.AF_UNIX) as sock:
             sock.connect(path)
+
+
+@pytest.mark.parametrize(
+    "connect",
+    [
+        lambda dsn: psycopg.connect(dsn),
+        lambda dsn: psycopg2.connect(dsn),
+        lambda dsn: asyncio.run(AsyncConnection.connect(dsn)),
+    ],
+    ids=["psycopg", "psycopg2", "async"],
+)
+def test_postgresqls_drivers_are_held_though_they_connect_in_c(connect, bystander):
+    errors = psycopg.OperationalError, psycopg2.OperationalError
+    with Sandbox({}, reach=[f"127.0.0.1:{(closed := free_port())}"], strict=False) as box:
+        with pytest.raises(errors, match=f"stopped a connection to localhost:{bystander}"):
+            connect(f"postgresql://me@127.0.0.1:{bystander}/shop?connect_timeout=2")
+        with pytest.raises(errors, match="Connection refused"):  # By the system, this time.
+            connect(f"host=localhost port={closed}")
+    assert len(box.strays) == 1
+
+
+def test_a_driver_that_is_imported_inside_the_sandbox_is_held_too(bystander):
+    code = f"""if True:
+        from toolrig.testing import Sandbox
+        with Sandbox({{}}):
+            from psycopg2 import connect
+            connect(host="127.0.0.1", port={bystander}, connect_timeout=2)
+    """
+    ran = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=60)
+    assert "sandbox stopped a connection" in ran.stderr
 
 
 def test_the_code_under_test_may_connect_to_itself():

@@ -96,7 +96,8 @@ def _kind_of(server: object) -> type[Target] | None:
         return CommandTarget
     if _is_a(server, "fastmcp.server.server", "FastMCP"):
         return FastMcpTarget
-    if hasattr(type(server), "streamable_http_app"):
+    is_low_level = _is_a(server, "mcp.server.lowlevel.server", "Server")
+    if is_low_level or hasattr(type(server), "streamable_http_app"):
         return SdkTarget
     return AsgiTarget if is_asgi_app(server) else None
 

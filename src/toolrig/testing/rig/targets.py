@@ -6,11 +6,12 @@ import logging
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Set
-from contextlib import AsyncExitStack, contextmanager
+from contextlib import AsyncExitStack, contextmanager, nullcontext
 from functools import cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, ClassVar, Literal, TypedDict
+from unittest.mock import patch
 
 from toolrig.client import Command, Transport, web
 from toolrig.client.asgi import AsgiApp, AsgiServer
@@ -157,9 +158,32 @@ class SdkTarget(AsgiTarget):
     vias = ("mcp",)
 
     def asgi_app(self, path: str) -> AsgiApp:
-        make: Callable[..., AsgiApp] = self.server.streamable_http_app
-        # In the SDK's version 1, the path is one of the server's own settings.
-        return make(streamable_http_path=path) if inspect.signature(make).parameters else make()
+        make: Callable[..., AsgiApp] | None = getattr(self.server, "streamable_http_app", None)
+        if make is None:
+            return _low_level_app(self.server, path)
+        if inspect.signature(make).parameters:
+            return make(streamable_http_path=path)
+        # Version 1 takes the path from its settings, and keeps a manager that starts only once.
+        self.server._session_manager = None
+        with patch.object(self.server.settings, "streamable_http_path", path):
+            return make()
+
+
+def _low_level_app(server: Any, path: str) -> AsgiApp:
+    """In version 1 of the SDK, a low-level Server has no HTTP app of its own."""
+    from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+    from mcp.server.transport_security import TransportSecuritySettings
+    from starlette.applications import Starlette
+    from starlette.routing import Route
+
+    # As version 2 has it, so that no check blames the server for this app of ours.
+    only_here = TransportSecuritySettings(
+        allowed_hosts=["localhost:*"], allowed_origins=["http://localhost:*"]
+    )
+    manager = StreamableHTTPSessionManager(server, security_settings=only_here)
+    # Starlette would take a bare method for a request's handler, and not for an ASGI app.
+    endpoint = staticmethod(manager.handle_request)
+    return Starlette(routes=[Route(path, endpoint)], lifespan=lambda _: manager.run())
 
 
 class FastMcpTarget(AsgiTarget):
@@ -171,8 +195,8 @@ class FastMcpTarget(AsgiTarget):
     def asgi_app(self, path: str) -> AsgiApp:
         verify = self.options.get("verify")
         auth = _token_verifier(verify, self.server.auth) if callable(verify) else verify
-        swapped = {} if auth is None else {"auth": auth}
-        app: AsgiApp = self.server.http_app(path=path, **swapped)
+        with patch.object(self.server, "auth", auth) if auth else nullcontext():
+            app: AsgiApp = self.server.http_app(path=path)
         return app
 
 

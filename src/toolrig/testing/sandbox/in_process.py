@@ -20,6 +20,7 @@ from toolrig.testing.sandbox import loopback
 from toolrig.testing.sandbox.dispatcher import Dispatcher
 from toolrig.testing.sandbox.guard import Guard, current_guard, process_guarded
 from toolrig.testing.sandbox.messages import NetworkFailure, Sent, UpstreamRequest, UpstreamResponse
+from toolrig.testing.sandbox.patch_native import patch_native
 from toolrig.testing.sandbox.patch_sockets import patch_sockets
 from toolrig.testing.sandbox.upstream import SandboxError
 
@@ -58,6 +59,7 @@ def take_over_process(
     undo.enter_context(process_guarded(Guard(reach, ports, dispatcher.stray)))
     undo.enter_context(environment(_no_proxy_for([*ports, *reach])))
     patch_sockets(undo)
+    patch_native(undo)
     router = InProcessRouter(dispatcher, loop, thread, deadline)
     for library in filter(find_spec, ("httpx", "httpx2")):
         patch_httpx(import_module(library), router, undo)
