@@ -119,8 +119,9 @@ ACCOUNTS_FILE = """
         ("", "", "passed"),
         ("No such year", "Not in bob_payroll", "failed"),
         ('"bob" in token', '"bob" in kept.setdefault("token", token)', "failed"),
+        ('"bob" in token', '"bob" in [*(kept.setdefault(token, 1) and kept)][-1]', "failed"),
     ],
-    ids=["sound", "logged by a failing example", "one credential for all"],
+    ids=["sound", "logged by a failing example", "the first credential", "the latest"],
 )
 def test_hides_finds_what_only_a_log_or_a_second_caller_shows(project, old, new, status):
     project.write("accounts.py", ACCOUNTS.replace(old, new)).write("toolrig.toml", ACCOUNTS_FILE)

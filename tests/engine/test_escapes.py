@@ -100,6 +100,7 @@ def test_nothing_gets_out_from_its_import_to_the_end_of_the_process(mail, databa
     ran = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=120)
     assert ran.returncode == 0, ran.stdout + ran.stderr
     assert "As it started, it tried to reach an address" in ran.stdout
+    assert ("As it stopped: A request" in ran.stdout) == (runner != ["pytest"])
     notes = (folder / "notes").read_text().split()
     assert notes == ["import", "start", "/inbox", "/outbox", "end", "timer", "exit"]
     assert not was_reached(database)

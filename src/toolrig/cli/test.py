@@ -47,6 +47,8 @@ def command(
     rerun += ["--allow-writes"] if allow_writes else []
     rerun += ["--fuzz", "--seed", str(seed)] if fuzz else []
 
+    ending: list[str] = []
+
     async def run_checks() -> list[Result]:
         run = Run(
             config,
@@ -55,6 +57,7 @@ def command(
             fuzz_seed=seed if fuzz else None,
         )
         async with AsyncExitStack() as stack:
+            stack.callback(lambda: ending.extend(run.factory.strays_at_stop))
             with reporter.progress("Starting"):
                 await stack.enter_async_context(run)
                 checks = await plan(run, reporter.selection, gate)
@@ -70,7 +73,6 @@ def command(
     with ProjectModules(config).active(), quiet(), closing(Portal()) as portal:
         # Unlike `asyncio.run`, this outlives a `sys.exit()` in one of the target's handlers.
         results = portal.run(run_checks)
-    ending = []
     if accept:
         accepted = known_failures.accept(config.source.file, results)
         results, count = accepted.results, len(accepted.added)

@@ -63,8 +63,8 @@ def _obstacle(run: Run, tool: ToolUnderTest) -> str | None:
     """The fix, where no check could run the tool at all."""
     if not tool.has_examples:
         return f"Add examples under {_table(tool)}."
-    if not run.may_run(tool):
-        return "Set `sandboxed = true`, if its writes reach nothing real."
+    if skipped := run.why_not_run(tool):
+        return skipped.fix
     return None
 
 

@@ -66,6 +66,8 @@ class CaseFactory:
         #: The server of the last case, where the target is imported.
         self._server: object = None
         self._last_sandbox: Sandbox | None = None
+        #: What was stopped as a kept server ended, after the last check.
+        self.strays_at_stop: list[str] = []
 
     @property
     def workers(self) -> int:
@@ -121,6 +123,9 @@ class CaseFactory:
             async with self.parts() as parts:  # It may have an outbox to flush.
                 self._kept_rig = None
                 await _stop(rig, parts.sandbox)
+                self.strays_at_stop += [
+                    f"As it stopped: {s}" for s in parts.sandbox.stray_problems()
+                ]
 
     async def aclose(self) -> None:
         async with self._lasting:

@@ -47,7 +47,8 @@ async def _judge(run: Run, tool: ToolUnderTest, caller: str) -> Verdict:
     # Before the calls below can use an example up.
     unseen_texts = [each for each in hidden if not await _shown_to_another(run, tool, caller, each)]
     for other in _others(run, tool, caller):
-        heard += await _after_another(run, tool, caller, other)
+        for turns in ([other, caller], [caller, other, caller]):
+            heard += await _in_turns(run, tool, turns)
     for sent, timeline in heard:
         if places := [place for text in hidden if (place := _excerpt(run, text, sent))]:
             return failed(
@@ -92,14 +93,13 @@ async def _with_notifications(
     return response.text, case.timeline
 
 
-async def _after_another(
-    run: Run, tool: ToolUnderTest, caller: str, other: str
+async def _in_turns(
+    run: Run, tool: ToolUnderTest, callers: list[str]
 ) -> list[tuple[str, Sequence[Event]]]:
-    """A server may keep its first caller's credential or answer, and use it for the next."""
+    """What the last of them hears. A server may keep its first or latest credential for all."""
     async with run.case() as case:
-        for example in tool.examples(other):
-            await case.call(tool, example, other)
-        answers = [await case.call(tool, example, caller) for example in tool.examples(caller)]
+        for caller in callers:
+            answers = [await case.call(tool, each, caller) for each in tool.examples(caller)]
     return [(_as_sent(answer), case.timeline) for answer in answers]
 
 

@@ -95,10 +95,8 @@ class _Host:
     async def execute(self, call: ToolCall, arguments: Json) -> ToolResult:
         run, scenario = self._run, self._part.case
         tool = run.tools[call.name]
-        if not run.may_run(tool):
-            message = f"{call.name} is not marked read-only, so it was not run."
-            fix = "If its writes reach nothing real, set `sandboxed = true` or pass --allow-writes."
-            raise Stopped(skipped(message, fix=fix))
+        if why := run.why_not_run(tool):
+            raise Stopped(skipped(call.name + why.message.removeprefix("It"), fix=why.fix))
         # Models reuse keys such as "1", and a target that outlives a case would replay them.
         keys = self._keys[tool.name]
         if not run.fresh and tool.key and isinstance(key := arguments.get(tool.key), str | int):

@@ -33,7 +33,7 @@ def reach_hint(address: Address) -> str:
 
 
 @dataclass(frozen=True, eq=False)
-class Guard:
+class NetworkGuard:
     reach: Collection[Address]
     #: For each address that the sandbox answers at, how to get the loopback port that does it.
     upstreams: Mapping[Address, Callable[[], int]] = field(default_factory=dict)
@@ -106,19 +106,19 @@ def _is_ip(host: str) -> bool:
 
 
 #: Those of the open sandboxes, innermost last.
-_open: list[Guard] = []
+_open: list[NetworkGuard] = []
 #: What holds a thread while no sandbox is open.
-_of_thread: WeakKeyDictionary[threading.Thread, Guard | None] = WeakKeyDictionary()
+_of_thread: WeakKeyDictionary[threading.Thread, NetworkGuard | None] = WeakKeyDictionary()
 
 
-def current_guard() -> Guard | None:
+def current_guard() -> NetworkGuard | None:
     if is_own_traffic():
         return None
     return next(reversed(_open[:]), None) or _of_thread.get(threading.current_thread())
 
 
 @contextmanager
-def process_guarded(guard: Guard) -> Iterator[None]:
+def process_guarded(guard: NetworkGuard) -> Iterator[None]:
     _add_hook()
     _open.append(guard)
     try:
@@ -135,7 +135,7 @@ def thread_guarded(reach: Collection[Address]) -> Iterator[None]:
     """
     _add_hook()
     _pass_guards_on()
-    guard, before = Guard(reach), _of_thread.get(threading.current_thread())
+    guard, before = NetworkGuard(reach), _of_thread.get(threading.current_thread())
     _hold_thread(guard)
     atexit.register(_hold_thread, None)  # Exit handlers run last to first.
     try:
@@ -145,7 +145,7 @@ def thread_guarded(reach: Collection[Address]) -> Iterator[None]:
         _hold_thread(before)
 
 
-def _hold_thread(guard: Guard | None) -> None:
+def _hold_thread(guard: NetworkGuard | None) -> None:
     _of_thread[threading.current_thread()] = guard
 
 

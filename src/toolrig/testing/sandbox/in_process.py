@@ -1,80 +1,24 @@
-"""The sandbox in its own process: in memory for httpx and requests, on loopback for the rest."""
+"""The sandbox in memory, for httpx and httpx2, and what a silence costs the caller."""
 
 import asyncio
-import os
 import threading
-from collections.abc import AsyncIterator, Collection, Iterator
+from collections.abc import AsyncIterator, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack
-from functools import cache, partial
-from importlib import import_module
-from importlib.util import find_spec
+from functools import cache
 from typing import Any
 from unittest.mock import patch
-from urllib.parse import urlsplit
 
 from toolrig.common.addresses import Address
-from toolrig.common.environment import environment
-from toolrig.common.loops import Portal
-from toolrig.testing.sandbox import loopback
 from toolrig.testing.sandbox.dispatcher import Dispatcher
-from toolrig.testing.sandbox.guard import Guard, current_guard, process_guarded
+from toolrig.testing.sandbox.guard import current_guard
 from toolrig.testing.sandbox.messages import NetworkFailure, Sent, UpstreamRequest, UpstreamResponse
-from toolrig.testing.sandbox.patch_native import patch_native
-from toolrig.testing.sandbox.patch_sockets import patch_sockets
 from toolrig.testing.sandbox.upstream import SandboxError
 
 #: With no deadline to go by, how long a request with no time-out may wait to be cancelled.
 _PATIENCE_SECONDS = 5.0
 #: A wait has to end before the deadline does, or the tester would be the one to end it.
 _SHARE_OF_DEADLINE = 0.9
-
-
-def take_over_process(
-    dispatcher: Dispatcher,
-    portal: Portal,
-    urls: Collection[str],
-    reach: Collection[Address],
-    deadline: float | None,
-    undo: ExitStack,
-) -> None:
-    """Until `undo` closes, the sandbox answers at `urls`, and only `reach` is really reached."""
-    loop, thread = portal.run(_loop_and_thread)
-    listening = undo.enter_context(ExitStack())
-
-    def listen_as(url: str) -> int:
-        """Only once a library connects, since a certificate takes time to make."""
-        from toolrig.testing.seal import authority
-
-        scheme, netloc, *_ = urlsplit(url)
-        tls = authority.server_context(Address.of_url(url).host) if scheme == "https" else None
-        listener, route = loopback.listen(), loopback.by_origin(dispatcher, f"{scheme}://{netloc}")
-        port: int = listener.getsockname()[1]
-        serving = loopback.serve(dispatcher, route, listener, tls)
-        started = asyncio.run_coroutine_threadsafe(serving, loop)
-        listening.callback(lambda: portal.run(started.result()))
-        return port
-
-    ports = {Address.of_url(url): cache(partial(listen_as, url)) for url in urls}
-    undo.enter_context(process_guarded(Guard(reach, ports, dispatcher.stray)))
-    undo.enter_context(environment(_no_proxy_for([*ports, *reach])))
-    patch_sockets(undo)
-    patch_native(undo)
-    router = InProcessRouter(dispatcher, loop, thread, deadline)
-    for library in filter(find_spec, ("httpx", "httpx2")):
-        patch_httpx(import_module(library), router, undo)
-    if find_spec("requests"):
-        from toolrig.testing.sandbox.patch_requests import patch_requests
-
-        patch_requests(router, undo)
-
-
-def _no_proxy_for(addresses: Collection[Address]) -> dict[str, str]:
-    """A proxy is one more address that nobody named."""
-    hosts = ["127.0.0.1", *(each.host for each in addresses if each.port)]
-    usual = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
-    listed = ",".join(dict.fromkeys(filter(None, [usual, *hosts])))
-    return {} if usual == "*" else {"no_proxy": listed, "NO_PROXY": listed}
 
 
 class InProcessRouter:
@@ -144,10 +88,6 @@ class InProcessRouter:
 
 def _time_out(request: UpstreamRequest) -> None:
     request.hung, request.waited = request.timeout is None, request.timeout or 0.0
-
-
-async def _loop_and_thread() -> tuple[asyncio.AbstractEventLoop, threading.Thread]:
-    return asyncio.get_running_loop(), threading.current_thread()
 
 
 def patch_httpx(httpx: Any, router: InProcessRouter, undo: ExitStack) -> None:

@@ -10,7 +10,7 @@ from itertools import zip_longest
 from typing import Any
 from unittest.mock import patch
 
-from toolrig.testing.sandbox.guard import Guard
+from toolrig.testing.sandbox.guard import NetworkGuard
 from toolrig.testing.sandbox.patch_sockets import led, loop_getaddrinfo, port_number, wrap
 
 
@@ -54,7 +54,7 @@ def _patch_aiohttp(aiohttp: Any, undo: ExitStack) -> None:
 
 
 def _patch_psycopg(psycopg: Any, undo: ExitStack) -> None:
-    def connect(guard: Guard, real: Any, *args: Any, **named: Any) -> Any:
+    def connect(guard: NetworkGuard, real: Any, *args: Any, **named: Any) -> Any:
         dsn = next((each for each in args if isinstance(each, str)), named.get("conninfo", ""))
         _check_libpq(guard, psycopg.conninfo.conninfo_to_dict(dsn) | named, psycopg)
         return real(*args, **named)
@@ -64,7 +64,9 @@ def _patch_psycopg(psycopg: Any, undo: ExitStack) -> None:
 
 
 def _patch_psycopg2(psycopg2: Any, undo: ExitStack) -> None:
-    def connect(guard: Guard, real: Any, dsn: str | None = None, *args: Any, **named: Any) -> Any:
+    def connect(
+        guard: NetworkGuard, real: Any, dsn: str | None = None, *args: Any, **named: Any
+    ) -> Any:
         _check_libpq(guard, psycopg2.extensions.parse_dsn(dsn or "") | named, psycopg2)
         return real(dsn, *args, **named)
 
@@ -79,7 +81,7 @@ _LIBRARIES: dict[str, Callable[[Any, ExitStack], None]] = {
 }
 
 
-def _check_libpq(guard: Guard, given: dict[str, Any], driver: Any) -> None:
+def _check_libpq(guard: NetworkGuard, given: dict[str, Any], driver: Any) -> None:
     hosts, ips, ports = (
         str(given.get(key) or os.environ.get(f"PG{key.upper()}", "")).split(",")
         for key in ("host", "hostaddr", "port")
@@ -94,13 +96,13 @@ def _check_libpq(guard: Guard, given: dict[str, Any], driver: Any) -> None:
 
 
 async def _loop_sock_connect(
-    guard: Guard, real: Any, loop: Any, sock: socket.socket, address: Any
+    guard: NetworkGuard, real: Any, loop: Any, sock: socket.socket, address: Any
 ) -> Any:
     return await real(loop, sock, led(guard, sock, address))
 
 
 async def _loop_connection(
-    guard: Guard,
+    guard: NetworkGuard,
     real: Any,
     loop: Any,
     protocol: Any,
@@ -116,7 +118,7 @@ async def _loop_connection(
 
 
 async def _loop_unix_connection(
-    guard: Guard, real: Any, loop: Any, protocol: Any, path: Any = None, **named: Any
+    guard: NetworkGuard, real: Any, loop: Any, protocol: Any, path: Any = None, **named: Any
 ) -> Any:
     if path:
         guard.check(path)
@@ -124,7 +126,7 @@ async def _loop_unix_connection(
 
 
 async def _loop_datagrams(
-    guard: Guard,
+    guard: NetworkGuard,
     real: Any,
     loop: Any,
     protocol: Any,

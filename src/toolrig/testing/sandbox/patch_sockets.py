@@ -12,7 +12,7 @@ from functools import partial, wraps
 from typing import Any
 from unittest.mock import patch
 
-from toolrig.testing.sandbox.guard import Guard, current_guard, note_name
+from toolrig.testing.sandbox.guard import NetworkGuard, current_guard, note_name
 
 #: Takes the guard, the real function, and then its arguments.
 Wrapper = Callable[..., Any]
@@ -42,7 +42,9 @@ def wrap(owner: Any, name: str, wrapper: Wrapper, undo: ExitStack) -> None:
     undo.enter_context(patch.object(owner, name, classmethod(patched) if is_of_class else patched))
 
 
-def _getaddrinfo(guard: Guard, real: Any, host: Any, port: Any, *args: Any, **named: Any) -> Any:
+def _getaddrinfo(
+    guard: NetworkGuard, real: Any, host: Any, port: Any, *args: Any, **named: Any
+) -> Any:
     if not host:
         return real(host, port, *args, **named)
     host = os.fsdecode(host)
@@ -52,7 +54,7 @@ def _getaddrinfo(guard: Guard, real: Any, host: Any, port: Any, *args: Any, **na
     return found
 
 
-def _gethostbyname(guard: Guard, _: Any, host: str) -> Any:
+def _gethostbyname(guard: NetworkGuard, _: Any, host: str) -> Any:
     return socket.getaddrinfo(host, None, socket.AF_INET)[0][4][0]
 
 
@@ -61,7 +63,7 @@ def port_number(port: int | str | bytes | None) -> int:
     return int(text) if text.isdecimal() else socket.getservbyname(text)
 
 
-def led(guard: Guard, sock: socket.socket, address: Any) -> Any:
+def led(guard: NetworkGuard, sock: socket.socket, address: Any) -> Any:
     if not (isinstance(address, tuple) and sock.type == socket.SOCK_STREAM):
         return address
     host, port = guard.lead(*address[:2])
@@ -69,11 +71,11 @@ def led(guard: Guard, sock: socket.socket, address: Any) -> Any:
     return (f"::ffff:{host}" if is_mapped else host, port, *address[2:])
 
 
-def _connect(guard: Guard, real: Any, sock: socket.socket, address: Any) -> Any:
+def _connect(guard: NetworkGuard, real: Any, sock: socket.socket, address: Any) -> Any:
     return real(sock, led(guard, sock, address))
 
 
-def _connect_ex(guard: Guard, real: Any, sock: socket.socket, address: Any) -> Any:
+def _connect_ex(guard: NetworkGuard, real: Any, sock: socket.socket, address: Any) -> Any:
     try:
         return real(sock, led(guard, sock, address))
     except ConnectionRefusedError as refusal:
@@ -81,7 +83,7 @@ def _connect_ex(guard: Guard, real: Any, sock: socket.socket, address: Any) -> A
 
 
 def _trusting(
-    place: int, guard: Guard, real: Any, context: ssl.SSLContext, *args: Any, **named: Any
+    place: int, guard: NetworkGuard, real: Any, context: ssl.SSLContext, *args: Any, **named: Any
 ) -> Any:
     """Libraries choose their authorities in many ways, but all end in one of two calls."""
     host = args[place] if len(args) > place else named.get("server_hostname")
@@ -93,6 +95,6 @@ def _trusting(
 
 
 async def loop_getaddrinfo(
-    guard: Guard, _: Any, loop: Any, host: Any, port: Any, **named: Any
+    guard: NetworkGuard, _: Any, loop: Any, host: Any, port: Any, **named: Any
 ) -> Any:
     return await asyncio.to_thread(socket.getaddrinfo, host, port, **named)

@@ -22,8 +22,8 @@ from toolrig.testing.sandbox.dispatcher import Dispatcher, Lockstep
 from toolrig.testing.sandbox.faults import Fault, Injection, route_matcher
 from toolrig.testing.sandbox.gateway import Gateway, Unanswered
 from toolrig.testing.sandbox.guard import reach_hint
-from toolrig.testing.sandbox.in_process import take_over_process
 from toolrig.testing.sandbox.messages import Sent, UpstreamRequest, UpstreamResponse
+from toolrig.testing.sandbox.takeover import take_over_process
 from toolrig.testing.sandbox.upstream import RunningUpstream, SandboxError, Upstream
 
 if TYPE_CHECKING:
