@@ -37,7 +37,8 @@ def requirements(environment):
     project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
     extras = project["optional-dependencies"]
     tools = extras.pop("dev")
-    yield "markdown-it-py>=3"  # the tests read reports with it, and an old rich does not bring it
+    # The tests use these, which only a newer rich and httpx2 bring.
+    yield from ("markdown-it-py>=3", "truststore>=0.10")
     for each in [*project["dependencies"], *chain(*extras.values()), *tools]:
         name = re.match(r"[\w-]+", each)[0]
         if name in UNUSED or (environment == "floors" and name in PEERS):

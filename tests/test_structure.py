@@ -2,8 +2,12 @@
 
 import ast
 import graphlib
+import re
 import runpy
+import sys
+import tomllib
 from collections import defaultdict
+from itertools import chain
 from pathlib import Path
 
 import grimp
@@ -12,6 +16,14 @@ import pytest
 ROOT = Path(__file__).parents[1]
 #: Names that two classes have, and why.
 SHARED = {"ToolResult": "Both are public: the toolkit's, and that of the model layers."}
+UNDECLARED = {
+    "toolrig",
+    "annotationlib",  # standard from Python 3.14 on
+    # They come with a dependency of another name.
+    *("pydantic_core", "jwt", "cryptography", "dns", "opentelemetry", "pydantic_ai"),
+    # They are imported only where the user's own program has them.
+    *("pytest", "fastmcp", "mcp", "mcp_types", "requests", "urllib3"),
+}
 
 
 def test_no_two_classes_share_a_name():
@@ -47,6 +59,15 @@ def test_packages_side_by_side_import_in_no_circle(imports):
 
 def is_in(module, package):
     return f"{module}.".startswith(f"{package}.")
+
+
+def test_every_library_that_is_imported_is_declared():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    extras = [it for name, it in project["optional-dependencies"].items() if name != "dev"]
+    declared = {re.match(r"[\w-]+", each)[0] for each in chain(project["dependencies"], *extras)}
+    graph = grimp.build_graph("toolrig", include_external_packages=True, cache_dir=None)
+    imported = {module.partition(".")[0] for module in graph.modules} - sys.stdlib_module_names
+    assert imported - {name.replace("-", "_") for name in declared} - UNDECLARED == set()
 
 
 def test_the_api_reference_is_whole_and_up_to_date():
