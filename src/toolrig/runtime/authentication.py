@@ -20,7 +20,7 @@ def token_in_environment(variable: str = TOKEN_VARIABLE) -> str | None:
     return os.environ.get(variable, "").strip() or None
 
 
-class Address(NamedTuple):
+class AskedUrl(NamedTuple):
     """What a request asked for: the app's URL, and "/mcp" where it was that endpoint."""
 
     base: str
@@ -39,7 +39,7 @@ class Scheme(ABC):
 
     @abstractmethod
     def challenge(
-        self, error: ActionError, *, presented: bool, address: Address | None = None
+        self, error: ActionError, *, presented: bool, address: AskedUrl | None = None
     ) -> str | None:
         """The `WWW-Authenticate` value for a refusal, given whether a credential was presented."""
 
@@ -57,6 +57,6 @@ class Scheme(ABC):
         """Whether an MCP client is sent to get a token before it may use even a public tool."""
         return False
 
-    def resource_metadata(self, address: Address) -> dict[str, Any] | None:
+    def resource_metadata(self, address: AskedUrl) -> dict[str, Any] | None:
         """RFC 9728's document, if there is an issuer to send clients to."""
         return None

@@ -34,7 +34,7 @@ from toolrig.surfaces.rpc import RpcConnection, RpcServer, rpc_refusal, serve_po
 from toolrig.wire import http
 
 
-class Guard:
+class HostGuard:
     def __init__(
         self, allowed_hosts: Iterable[str], allowed_origins: Iterable[str], public_url: str | None
     ) -> None:
@@ -97,7 +97,7 @@ def _is_test_client(exchange: HttpExchange) -> bool:
 _READABLE = ("WWW-Authenticate", "Retry-After", "Idempotency-Key", "Idempotent-Replayed")
 
 
-def with_cors(app: ASGIApp, guard: Guard) -> ASGIApp:
+def with_cors(app: ASGIApp, guard: HostGuard) -> ASGIApp:
     """A page sends its credential in a header. The browser's cookies and passwords stay out."""
     from starlette.middleware.cors import CORSMiddleware
 
@@ -132,7 +132,7 @@ class Settings:
         for name in options.keys() - known.keys():
             raise DefinitionError(f"asgi() has no option {name!r}.{did_you_mean(name, known)}")
         hosts, origins = options.get("allowed_hosts", ()), options.get("allowed_origins", ())
-        self.guard = Guard(hosts, origins, app.auth.public_url if app.auth else None)
+        self.guard = HostGuard(hosts, origins, app.auth.public_url if app.auth else None)
         self.docs, self.websocket = options.get("docs", True), options.get("websocket")
         #: The surfaces that are on, with their actions. None is all of them.
         self.surfaces: dict[str, frozenset[str] | None] = {}

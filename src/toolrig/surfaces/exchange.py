@@ -14,7 +14,7 @@ from toolrig.contract.definitions import KEY_ARGUMENT
 from toolrig.contract.errors import ActionError, Forbidden, Issue, NotFound
 from toolrig.contract.inputs import invalid
 from toolrig.contract.limits import Limits
-from toolrig.runtime.authentication import WELL_KNOWN, Address, Scheme
+from toolrig.runtime.authentication import WELL_KNOWN, AskedUrl, Scheme
 from toolrig.runtime.definition import AppDefinition
 from toolrig.runtime.messages import Outcome, Request, report_delivery
 from toolrig.wire import http, mcp
@@ -234,7 +234,7 @@ def challenge_headers(
     if auth is None or error is None:
         return []
     is_mcp = exchange.path == "/mcp"
-    address = Address(exchange.origin + exchange.root, "/mcp" if is_mcp else "")
+    address = AskedUrl(exchange.origin + exchange.root, "/mcp" if is_mcp else "")
     challenge = auth.challenge(error, presented=presented, address=address)
     return [(b"www-authenticate", challenge.encode())] if challenge else []
 
@@ -246,7 +246,7 @@ async def serve_resource_metadata(app: AppDefinition[Any], exchange: HttpExchang
     """
     path = exchange.root + quote(exchange.path.removeprefix(WELL_KNOWN))
     base = path.removesuffix("/mcp")
-    address = Address(exchange.origin + base, path.removeprefix(base))
+    address = AskedUrl(exchange.origin + base, path.removeprefix(base))
     metadata = app.auth.resource_metadata(address) if app.auth else None
     if metadata is None:
         raise Refused(404, "This server names no OAuth issuer.")

@@ -13,7 +13,7 @@ from urllib.parse import quote, urlsplit
 from toolrig.contract.callers import Caller
 from toolrig.contract.definitions import DefinitionError
 from toolrig.contract.errors import ActionError, Forbidden, Unauthenticated
-from toolrig.runtime.authentication import WELL_KNOWN, Address, Scheme, Verifier
+from toolrig.runtime.authentication import WELL_KNOWN, AskedUrl, Scheme, Verifier
 
 _QUOTABLE = " " + punctuation.replace('"', "").replace("\\", "")
 
@@ -32,11 +32,11 @@ class Discovery:
         if self.url is not None and not is_web_address(self.url):
             raise DefinitionError("url is the app's public address, such as https://example.com.")
 
-    def location(self, address: Address) -> str:
+    def location(self, address: AskedUrl) -> str:
         # Below the app's own path, since a parent app sends it nothing from the root.
         return self._base(address) + WELL_KNOWN + address.endpoint
 
-    def metadata(self, address: Address) -> dict[str, Any]:
+    def metadata(self, address: AskedUrl) -> dict[str, Any]:
         asked = self._base(address) + address.endpoint
         # A client asks for a token for `resource`, so where it can be, that is an audience.
         covering = (
@@ -53,7 +53,7 @@ class Discovery:
     def base(self) -> str | None:
         return self.url and self.url.rstrip("/").removesuffix("/mcp")
 
-    def _base(self, address: Address) -> str:
+    def _base(self, address: AskedUrl) -> str:
         return self.base or address.base
 
 
@@ -76,7 +76,7 @@ class Bearer(Scheme):
         return token.strip().decode(errors="replace") if scheme.lower() == b"bearer" else None
 
     def challenge(
-        self, error: ActionError, *, presented: bool, address: Address | None = None
+        self, error: ActionError, *, presented: bool, address: AskedUrl | None = None
     ) -> str | None:
         if isinstance(error, Unauthenticated):
             parameters = {"error": "invalid_token"} if presented else {}
@@ -93,7 +93,7 @@ class Bearer(Scheme):
     def security_scheme(self) -> dict[str, Any]:
         return {"type": "http", "scheme": "bearer"}
 
-    def resource_metadata(self, address: Address) -> dict[str, Any] | None:
+    def resource_metadata(self, address: AskedUrl) -> dict[str, Any] | None:
         return self.discovery.metadata(address) if self.discovery else None
 
 
@@ -197,7 +197,7 @@ class Basic(Bearer):
             return ""  # presented, and not valid
 
     def challenge(
-        self, error: ActionError, *, presented: bool, address: Address | None = None
+        self, error: ActionError, *, presented: bool, address: AskedUrl | None = None
     ) -> str | None:
         if isinstance(error, Unauthenticated):
             return spell_challenge("Basic", {"realm": self.realm, "charset": "UTF-8"})
