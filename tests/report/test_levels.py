@@ -1,6 +1,7 @@
 """`[rules]` and `--rule`, patterns in `[known_failures]`, and `--accept`."""
 
 import codecs
+import runpy
 import shlex
 import sys
 import tomllib
@@ -14,7 +15,7 @@ from tests.report.conftest import READS, serve, toolrig
 from toolrig.testing.config import Config
 from toolrig.testing.engine.runner import Runner
 from toolrig.testing.results import Status, failed, warned
-from toolrig.testing.rulebook import FIXED, RULEBOOK, broke, ids_matching
+from toolrig.testing.rulebook import broke, ids_matching
 
 FILE = """\
 # Our server, café and all.
@@ -201,8 +202,5 @@ def test_a_key_is_sent_to_the_top_only_if_it_would_be_right_there(project, line,
 
 
 def test_the_page_on_rules_has_the_whole_table_in_its_order():
-    page = (Path(__file__).parents[2] / "docs/rules.md").read_text(encoding="utf-8")
-    rows = (each for each in RULEBOOK.values() if each.name not in FIXED)
-    assert page.partition("| Level |\n|---|---|---|\n")[2].splitlines() == [
-        f"| `{each.name}` | {each.meaning} | {each.level} |" for each in rows
-    ]
+    script = runpy.run_path(str(Path(__file__).parents[2] / "scripts/rules_table.py"))
+    assert script["PAGE"].read_text("utf-8") == script["page"](), "Run scripts/rules_table.py."

@@ -11,7 +11,7 @@ from rich.console import Console
 from toolrig.cli.reporting import Reporter
 from toolrig.testing.details import plain_details
 from toolrig.testing.engine.runner import Check
-from toolrig.testing.reports.terminal import Terminal
+from toolrig.testing.reports.terminal import Screen
 from toolrig.testing.results import Event, failed, passed, warned
 from toolrig.testing.rulebook import broke
 
@@ -20,7 +20,7 @@ CALL = [Event("call", "it was called")]
 
 def printed(results, width=100, **options):
     console = Console(width=width, file=io.StringIO())
-    Terminal(console, **options).report(results, seconds=0)
+    Screen(console, **options).report(results, seconds=0)
     return console.file.getvalue()
 
 

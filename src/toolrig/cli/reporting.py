@@ -36,7 +36,7 @@ from toolrig.testing.reports.report import (
     refuse_as_report,
     write_report,
 )
-from toolrig.testing.reports.terminal import Terminal
+from toolrig.testing.reports.terminal import Screen
 from toolrig.testing.results import CannotRun, Result, any_failed, failed
 from toolrig.testing.rule_names import given_levels, refuse_unknown_rules
 from toolrig.testing.rulebook import Level
@@ -95,7 +95,7 @@ class Reporter:
     _written: bool = field(default=False, init=False)
 
     def __post_init__(self) -> None:
-        self._terminal = Terminal(self.console, self.verbose)
+        self._screen = Screen(self.console, self.verbose)
 
     @property
     def options(self) -> list[str]:
@@ -124,13 +124,13 @@ class Reporter:
         """
         selected, runner = self._selected(list(checks)), self._runner(rerun, after)
         if live and self.console.is_terminal and self.errors.is_terminal:
-            self._terminal.console = self.errors  # Only the bar's console can print above it.
+            self._screen.console = self.errors  # Only the bar's console can print above it.
         with self.progress("Checking", len(selected)) as advance:
 
             async def run_one(check: Check) -> Result:
                 result = await runner.run(check)
                 if live:
-                    self._terminal.tell_news(result)
+                    self._screen.tell_news(result)
                 advance()
                 return result
 
@@ -186,8 +186,8 @@ class Reporter:
         callers = self._config.caller_names if self._config else ()
         part = ServerResults(results, callers=list(map(clean, callers)))
         report = self._report(clean(title), part, [*opening, *ending])
-        self._terminal.console = self.console
-        self._terminal.report(
+        self._screen.console = self.console
+        self._screen.report(
             results,
             title=report.title,
             notes=opening,

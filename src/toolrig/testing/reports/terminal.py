@@ -20,7 +20,7 @@ GAP = 2
 
 
 @dataclass
-class Terminal:
+class Screen:
     console: Console
     verbose: bool = False
     _told: set[object] = field(default_factory=set, init=False)
