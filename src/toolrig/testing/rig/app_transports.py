@@ -19,7 +19,7 @@ from toolrig.surfaces.mcp.stdio import StdioConnection
 from toolrig.surfaces.shell.backends import Local
 from toolrig.surfaces.shell.command import ActionCommand
 from toolrig.surfaces.shell.syntax import Flag, flags_for
-from toolrig.surfaces.shell.terminal import Screen
+from toolrig.surfaces.shell.terminal import Terminal
 from toolrig.surfaces.toolkit import AsyncToolkit, ProviderCall
 
 
@@ -87,7 +87,7 @@ class CommandLineTransport(AppTransport):
             return await invocation.ask(Question(summary)) is not None
 
         stdout, stderr = BytesIO(), BytesIO()
-        terminal = Screen(BytesIO(dump_json(rest)), stdout, stderr)
+        terminal = Terminal(BytesIO(dump_json(rest)), stdout, stderr)
         terminal.ask, terminal.progress = invocation.ask and ask, invocation.on_progress
         command = _Watched(self._backend, terminal, invocation.sender.token, invocation.name)
         command.loses_reply = invocation.lose_reply
