@@ -27,8 +27,8 @@ logger = logging.getLogger("toolrig.journal")
 class Database(Protocol):
     engine: sa.Engine
     now: sa.ColumnElement[float]
-
-    def upsert(self, table: sa.Table) -> sa.Insert: ...
+    #: What stands for a value in the driver's SQL.
+    marker: str
 
     def may_exist(self) -> bool:
         """False where connecting would create the database."""
@@ -67,17 +67,13 @@ def _in_memory() -> Database:
 
 class SQLite:
     now: sa.ColumnElement[float] = sa.func.clock()
+    marker = "?"
 
     def __init__(self, path: Path | None) -> None:
         self._path = path
         self.engine = sa.create_engine(
             "sqlite://", creator=self._connect, poolclass=sa.NullPool, hide_parameters=True
         )
-        # One statement for all rows. Each costs a wait for the GIL when the event loop is busy.
-        self.engine.dialect.use_insertmanyvalues_wo_returning = True
-
-    def upsert(self, table: sa.Table) -> sa.Insert:
-        return table.insert().prefix_with("OR REPLACE")
 
     def may_exist(self) -> bool:
         return self._path is not None and self._path.exists()
@@ -159,6 +155,7 @@ def _create_private(path: Path) -> None:
 
 class PostgreSQL:
     now: sa.ColumnElement[float] = sa.literal_column("date_part('epoch', clock_timestamp())")
+    marker = "%s"
 
     # Set for each transaction, which also works through a pooler. The idle limit frees the
     # locks of a replica that has frozen.
@@ -189,14 +186,6 @@ class PostgreSQL:
             )
         except ImportError as error:
             raise JournalError("PostgreSQL needs: pip install 'toolrig[postgres]'") from error
-
-    def upsert(self, table: sa.Table) -> sa.Insert:
-        from sqlalchemy.dialects.postgresql import insert
-
-        new = insert(table)
-        return new.on_conflict_do_update(
-            constraint=table.primary_key, set_=dict(new.excluded.items())
-        )
 
     def may_exist(self) -> bool:
         return True

@@ -91,7 +91,7 @@ class Entry(NamedTuple):
     def answer(self) -> StoredOutcome | None:
         if self.outcome is None:
             return None
-        return StoredOutcome(self.outcome, self.failed, self.shape)
+        return StoredOutcome(self.outcome, bool(self.failed), self.shape)
 
     def state_at(self, now: float, alive: Container[str] = ()) -> State:
         """The state, as a process that dies cannot say so. `alive` attempts need no lease."""

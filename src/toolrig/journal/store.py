@@ -24,17 +24,10 @@ from toolrig.journal.entries import (
     scope_of,
 )
 from toolrig.journal.location import journal_url, shown
+from toolrig.journal.rows import Rows
 from toolrig.journal.tables import entries, turns
 
 _WHOLE_JOURNAL = [-0x746F6F6C726967]  # a lock number that no scope has
-
-_LOAD = sa.union_all(
-    entries.select().where(entries.c.slot.in_(sa.bindparam("slots"))),
-    entries.select().where(entries.c.fingerprint.in_(sa.bindparam("inputs")), tables.untold),
-    entries.select().where(entries.c.as_sent.in_(sa.bindparam("inputs")), tables.untold),
-    entries.select().where(entries.c.latest.in_(sa.bindparam("callers"))),
-)
-_LOAD_TURNS = turns.select().where(turns.c.record.in_(sa.bindparam("records")))
 
 
 def _expiry(table: sa.Table, key: sa.Column[str]) -> sa.Delete:
@@ -64,7 +57,8 @@ class Store:
             self._database: Database = database_at(url)
         salt = sa.select(tables.salt.c.salt).scalar_subquery()
         self._header = sa.select(self._database.now, tables.version.c.version_num, salt)
-        self._put_entries, self._put_turns = map(self._database.upsert, (entries, turns))
+        self._entries = Rows(entries, Entry._make, self._database.marker)
+        self._turns = Rows(turns, Hold._make, self._database.marker)
         self._connection: sa.Connection | None = None
         self._salt = b""
 
@@ -147,20 +141,21 @@ class Store:
 
     def _load(self, connection: sa.Connection, now: float, steps: Sequence[Operation[T]]) -> Page:
         salt = partial(salted, self._salt)
+        inputs = [*map(salt, {each for step in steps for each in step.inputs})]
+        # Each condition is that of an index.
         wanted = {
-            "slots": list({slot for step in steps for slot in step.slots}),
-            "inputs": [*map(salt, {each for step in steps for each in step.inputs})],
-            "callers": [*map(salt, {each for step in steps for each in step.callers})],
+            "slot IN ({})": {slot for step in steps for slot in step.slots},
+            "fingerprint IN ({}) AND delivery != 'sent'": inputs,
+            "as_sent IN ({}) AND delivery != 'sent'": inputs,
+            "latest IN ({})": [*map(salt, {each for step in steps for each in step.callers})],
         }
-        records = list({record for step in steps for record in step.records})
-        rows = connection.execute(_LOAD, wanted).all() if wanted["slots"] else []
-        held = connection.execute(_LOAD_TURNS, {"records": records}).all() if records else []
-        return Page(now, map(Entry._make, rows), map(Hold._make, held), self._salt)
+        records = {"record IN ({})": {record for step in steps for record in step.records}}
+        held = self._turns.load(connection, records)
+        return Page(now, self._entries.load(connection, wanted), held, self._salt)
 
     def _store(self, connection: sa.Connection, page: Page) -> bool:
-        for put, rows in (self._put_entries, page.changed), (self._put_turns, page.changed_turns):
-            if rows:
-                connection.execute(put, [row._asdict() for row in rows.values()])
+        self._entries.store(connection, [*page.changed.values()])
+        self._turns.store(connection, [*page.changed_turns.values()])
         return bool(page.changed or page.changed_turns)
 
     @contextmanager

@@ -6,6 +6,14 @@ import sqlalchemy as sa
 FORMAT = 2
 
 
+def escaped(text: str | None) -> str | None:
+    return text and text.encode("unicode_escape").decode("ascii")
+
+
+def unescaped(text: str | None) -> str | None:
+    return text and text.encode("ascii").decode("unicode_escape")
+
+
 class EscapedText(sa.TypeDecorator[str]):
     """Any text at all. Databases refuse NUL and lone surrogates, which a key may hold."""
 
@@ -13,10 +21,10 @@ class EscapedText(sa.TypeDecorator[str]):
     cache_ok = True
 
     def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
-        return value and value.encode("unicode_escape").decode("ascii")
+        return escaped(value)
 
     def process_result_value(self, value: str | None, dialect: sa.Dialect) -> str | None:
-        return value and value.encode("ascii").decode("unicode_escape")
+        return unescaped(value)
 
 
 metadata = sa.MetaData()
@@ -51,11 +59,10 @@ entries = sa.Table(
     sa.Column("shape", sa.Text),
 )
 
-# A literal, since a planner cannot match a bound value to a partial index.
-untold = entries.c.delivery != sa.literal_column("'sent'")
+_untold = entries.c.delivery != sa.literal_column("'sent'")
 for _name, _column, _where in [
-    ("untold", entries.c.fingerprint, untold),
-    ("as_sent", entries.c.as_sent, untold & entries.c.as_sent.is_not(None)),
+    ("untold", entries.c.fingerprint, _untold),
+    ("as_sent", entries.c.as_sent, _untold & entries.c.as_sent.is_not(None)),
     ("latest", entries.c.latest, entries.c.latest.is_not(None)),
 ]:
     sa.Index(f"toolrig_journal_{_name}", _column, sqlite_where=_where, postgresql_where=_where)

@@ -27,6 +27,8 @@ from toolrig.runtime.writes.ledger import Ledger
 
 T = TypeVar("T")
 
+_in_order = json.JSONEncoder(sort_keys=True).encode
+
 
 class Resources(Generic[Services]):
     """What the calls of one running App share."""
@@ -119,7 +121,7 @@ class RunningCall:
             return ""
         fields = {name: value for name, value in arguments.items() if name != KEY_ARGUMENT}
         try:
-            return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()
+            return hashlib.sha256(_in_order(fields).encode()).hexdigest()
         except (TypeError, ValueError, RecursionError):
             return ""
 
