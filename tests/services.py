@@ -112,7 +112,7 @@ def postgres_url(postgres):
 
 @pytest.fixture
 def pgbouncer_url(postgres):
-    """A new database behind PgBouncer, which passes two connections from one transaction to
+    """A new database behind PgBouncer, which passes one connection from each transaction to
     the next."""
     program = find_program("pgbouncer", "PgBouncer")
     import psycopg
@@ -123,7 +123,7 @@ def pgbouncer_url(postgres):
     settings.write_text(
         f"[databases]\n{name} = host=127.0.0.1 port={postgres.port} user=toolrig\n"
         f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
-        "auth_type = any\npool_mode = transaction\ndefault_pool_size = 2\n"
+        "auth_type = any\npool_mode = transaction\ndefault_pool_size = 1\n"
     )
     url = f"postgresql://toolrig@127.0.0.1:{port}/{name}"
     with (

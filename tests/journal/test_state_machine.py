@@ -56,6 +56,8 @@ class Wish:
     outcome: object = None
     #: The times at which an answer was lost in a proxy.
     vanished: list = field(default_factory=list)
+    #: Whether its one `duplicate_write` was lost there.
+    warned_in_vain: bool = False
 
 
 class Writes(RuleBasedStateMachine):
@@ -183,13 +185,13 @@ class Writes(RuleBasedStateMachine):
         return self.wishes[index % len(self.wishes)]
 
     def may_take_a_new_key(self, wish):
-        """After a loss in a proxy the promise is narrow: one loss, of a model's last write."""
+        """After a loss in a proxy the promise is of a model's last write, for a while."""
         if wish.outcome is not None or not wish.vanished:
             return wish.outcome is None
         since = self.sent[self.sent.index(wish) :]
         is_last = all(each is wish or each.tenant != wish.tenant for each in since)
         in_time = self.world.seconds < wish.vanished[0] + claims.RETRY_TIME - 100
-        return wish.by_model and len(wish.vanished) == 1 and is_last and in_time
+        return wish.by_model and not wish.warned_in_vain and is_last and in_time
 
     def send(self, wish, process, fault, arrives, means_another=False):
         self.sent.append(wish)
@@ -212,6 +214,7 @@ class Writes(RuleBasedStateMachine):
         outcome.sent()
         if arrives == "in a proxy":
             wish.vanished.append(self.world.seconds)
+            wish.warned_in_vain |= bool(getattr(outcome.error, "outcome", None))
             return
         if means_another and not outcome.error:
             self.wrong.append(("a false success", wish))
