@@ -20,7 +20,8 @@ from toolrig.testing.results import skipped
 from toolrig.testing.sandbox import Sandbox
 
 #: `cold` processes never run a clean call, so they have no answer in a cache. `silent` ones are
-#: held by time-outs. A `confirming` one runs each tool once, and a `new` one runs one case.
+#: held by time-outs. A `confirming` one runs each tool once. Its first case can be `new`, and
+#: then has it to itself.
 Group = Literal["main", "cold", "silent", "confirming", "new"]
 
 MOST_PROCESSES = 8
@@ -57,7 +58,11 @@ class _Process:
 
     def suits(self, claim: Claim) -> bool:
         """Whether it could take the case, now or later."""
-        used = claim.group in ("confirming", "new") and claim.tool in self.tools
+        used = (
+            self.tools
+            if claim.group == "new"
+            else claim.group == "confirming" and claim.tool in self.tools
+        )
         return not (self.retired or used)
 
     def admits(self, claim: Claim) -> bool:
@@ -104,7 +109,6 @@ class Pool:
             process.retired |= case.unanswered and claim.group != "silent"
         finally:
             process.lanes.remove(claim)
-            process.retired |= claim.group == "new"
             make_way()
             if process.retired and not process.lanes and claim.group != "silent":
                 self._processes.remove(process)
@@ -179,6 +183,8 @@ async def _until_waiting(
     lane: Sandbox, shared: Case, claim: Claim, then: Callable[[], None]
 ) -> None:
     await asyncio.wrap_future(lane.struck)
+    if claim.group == "new":
+        return
     if claim.group != "silent":
         await asyncio.sleep(_WAITING_AFTER)
         if not await _answers(shared):

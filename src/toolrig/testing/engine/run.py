@@ -256,7 +256,8 @@ class Run:
         be on a process that other cases use.
         """
         if claim and self.shares:
-            async with self._pools[claim.group].case(claim) as case:
+            pool = self._pools["confirming" if claim.group == "new" else claim.group]
+            async with pool.case(claim) as case:
                 yield case
                 self.reached |= {each.upstream for each in case.sandbox.requests}
             return
