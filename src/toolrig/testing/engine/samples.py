@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Container, Iterator
 from contextlib import suppress
 from random import Random
 from typing import Any, cast
@@ -54,18 +54,17 @@ MOST_STEPS, LONGEST, DEEPEST = 300, 200, 12
 class Sampler:
     """With a `seed`, each text is unique to it and its argument. Without, a person fills it in."""
 
-    def __init__(self, root: JsonObject, seed: str | None = None) -> None:
+    def __init__(
+        self, root: JsonObject, seed: str | None = None, also: Container[str] = ()
+    ) -> None:
         self._root, self._seed, self._steps = root, seed, 0
+        #: Optional names to fill in too, at any depth.
+        self._also = also
 
     def arguments(self, without: Collection[str] = ()) -> dict[str, JsonValue]:
         """The required ones."""
         fields = self._fields(self.resolved(self._root), 0)
         return {name: value for name, value in fields.items() if name not in without}
-
-    def value_of(self, name: str) -> JsonValue:
-        """For any argument, required or not."""
-        self._steps = 0
-        return self._value(object_at(self.resolved(self._root), "properties").get(name), name, 0)
 
     def formatted(self, name: str, form: str) -> str:
         number = crc32(f"{self._seed} {name}".encode(errors="replace")) % 9000 + 1000
@@ -130,6 +129,7 @@ class Sampler:
         properties = object_at(schema, "properties")
         # An object with nothing in it gives a tool nothing to send.
         names = required_names(schema) or ([*properties][:1] if depth and self._seed else [])
+        names = [*names, *(name for name in properties if name in self._also)]
         return {name: self._value(properties.get(name), name, depth) for name in names}
 
     def _items(self, schema: JsonObject, name: str, depth: int) -> JsonValue:

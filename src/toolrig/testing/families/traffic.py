@@ -38,7 +38,9 @@ _KEY = re.compile(
 #: A tool that reports on its upstream's health has succeeded when it says "down".
 _REPORTS_HEALTH = frozenset({"health", "healthcheck", "ping", "connectivity", "diagnose"})
 #: Doing one of these twice usually comes to the same.
-_SETTLES = frozenset({"update", "set", "edit", "delete", "remove", "close", "complete", "mark"})
+_SETTLES = re.compile(
+    r"(un)?(update|set|edit|delete|remove|close|reopen|complete|mark|archive|assign|rename|move)"
+)
 _DENIES = re.compile(r"\b(not|never|nothing was) (been )?(creat|sent|saved|writt|added|done)", re.I)
 _OWNS_UP = re.compile(r"\b(was|been) (creat|sent|saved|writt|added)|may have|unknown|, but\b", re.I)
 
@@ -137,7 +139,7 @@ def resent(call: FaultedCall) -> Verdict | None:
         return None
     if _keys(sent[0]) & _keys(sent[1]):
         return None
-    harmless = _SETTLES.intersection(words_in(call.tool.name))
+    harmless = any(map(_SETTLES.fullmatch, words_in(call.tool.name)))
     verdict = Verdict(
         Status.WARNED if harmless else Status.FAILED,
         "It sends the write again, though the first may have landed.",

@@ -1,9 +1,11 @@
 """Finding arguments with which a tool gets as far as its upstream."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
+from itertools import chain
 
 from toolrig.common.json import as_text, object_at
+from toolrig.common.schemas import nodes_of
 from toolrig.common.text import words_in
 from toolrig.testing.engine.case import MeasuredCall
 from toolrig.testing.engine.run import Run
@@ -12,6 +14,7 @@ from toolrig.testing.engine.tools import Json, ToolUnderTest
 from toolrig.testing.wording import says_it_failed
 
 MOST_CALLS = 12
+_URL = re.compile(r"https?://(?!json-schema)[\w.-]+/[\w./-]*\w")
 _QUOTED = re.compile(r"(?<!\w)(['\"`])([^'\"`\n]{1,80})\1")
 _CHOICES = re.compile(
     r"(?:one of|valid \w+|allowed \w+|supported \w+)(?: are)?:?\s*\[?([\w.-]+)", re.I
@@ -19,27 +22,28 @@ _CHOICES = re.compile(
 
 
 async def first_call(run: Run, tool: ToolUnderTest) -> MeasuredCall:
-    """The call that got furthest. Each guess after the first answers what the last refusal said."""
-    sampler = Sampler(object_at(tool.listing, "inputSchema"), seed=tool.name)
+    """The first call to reach an upstream. Each guess answers what the last refusal said."""
     names = [name for name in tool.parameters if name != tool.key]
     given = {name: run.config.values[name] for name in names if name in run.config.values}
     given |= {name: False for name in names if words_in(name) == ["dry", "run"]}
-    best = await run.measured_call(tool, example=sampler.arguments([tool.key or ""]) | given)
-    tried, heard = {as_text(best.call.arguments)}, {_gist(best)}
-    guesses = _guesses(sampler, names, best)
-    while (
-        not (best.requests or best.not_http or best.answer.unanswered) and len(tried) < MOST_CALLS
-    ):
-        arguments = next((it for it in guesses if as_text(it | given) not in tried), None)
-        if arguments is None:
+    first = await run.measured_call(tool, example=_sample(tool) | given)
+    if first.requests or first.not_http or first.answer.unanswered:
+        return first
+    best, guesses = first, _guesses(tool, first)
+    tried, heard = {as_text(first.call.arguments)}, {_gist(first)}
+    while len(tried) < MOST_CALLS:
+        guess = next((it | given for it in guesses if as_text(it | given) not in tried), None)
+        if guess is None:
             break
-        tried.add(as_text(arguments | given))
-        measured = await run.measured_call(tool, example=arguments | given)
-        is_news = is_refused(best) and _gist(measured) not in heard
-        if measured.requests or measured.not_http or is_news:
+        tried.add(as_text(guess))
+        measured = await run.measured_call(tool, example=guess)
+        if measured.requests or measured.not_http:
+            return measured
+        if is_refused(best) and measured.answer.reply and _gist(measured) not in heard:
             # A guess that draws a new refusal may be a step on, or a step aside.
-            best, guesses = measured, _then(_guesses(sampler, names, measured), guesses)
             heard.add(_gist(measured))
+            guesses = chain(_guesses(tool, measured), guesses)
+            best = best if is_refused(measured) else measured
     return best
 
 
@@ -60,31 +64,44 @@ def _gist(measured: MeasuredCall) -> str:
     return words
 
 
-def _then(first: Iterator[Json], rest: Iterator[Json]) -> Iterator[Json]:
-    yield from first
-    yield from rest
+def _sample(tool: ToolUnderTest, also: Container[str] = ()) -> Json:
+    schema = object_at(tool.listing, "inputSchema")
+    return Sampler(schema, tool.name, also).arguments(without=[tool.key or ""])
 
 
-def _guesses(sampler: Sampler, names: list[str], last: MeasuredCall) -> Iterator[Json]:
-    sent = dict(last.call.arguments)
-    absent = {name: sampler.value_of(name) for name in names if name not in sent}
+def _guesses(tool: ToolUnderTest, last: MeasuredCall) -> Iterator[Json]:
+    schema, sent, plain = (
+        object_at(tool.listing, "inputSchema"),
+        dict(last.call.arguments),
+        _sample(tool),
+    )
+    names = list(dict.fromkeys(name for node in nodes_of(schema) for name in node.properties))
+    absent = [name for name in names if f'"{name}":' not in as_text(sent)]
+
+    def adding(*optional: str) -> Json:
+        fuller = _sample(tool, optional)
+        return sent | {name: it for name, it in fuller.items() if it != plain.get(name)}
+
     if not is_refused(last):  # It may have had nothing to do.
-        yield sent | absent
+        yield adding(*absent)
         return
     refusal = words_of(last)[:2000]
     spoken = f" {' '.join(words_in(refusal))} "
     named = [name for name in names if f" {' '.join(words_in(name))} " in spoken]
+    wanted = [name for name in named if name in absent]
+    yield from map(adding, wanted[:2])
+    yield adding(*wanted)
     texts = [name for name, value in sent.items() if isinstance(value, str)]
     blamed = [name for name in texts if name in named or str(sent[name]) in refusal] or texts
-    wanted = {name: absent[name] for name in named if name in absent}
-    yield from (sent | {name: value} for name, value in list(wanted.items())[:2])
-    yield sent | wanted
     offered = [*_CHOICES.findall(refusal), *(each[2] for each in _QUOTED.finditer(refusal))]
     offered = [each for each in offered if each not in names and each not in sent.values()]
+    formatted = Sampler(schema, tool.name).formatted
     for name in blamed[:2]:
+        if "://" in str(sent[name]):  # It may take only its own service's addresses.
+            yield from (sent | {name: url} for url in _URL.findall(as_text(tool.listing))[:2])
         yield from (sent | {name: text} for text in offered[:1])
-        yield from (sent | {name: sampler.formatted(name, it)} for it in formats_in(refusal))
-    yield from (sent | {name: value} for name, value in list(absent.items())[:2])
-    yield sent | absent
+        yield from (sent | {name: formatted(name, form)} for form in formats_in(refusal))
+    yield from map(adding, absent[:2])
+    yield adding(*absent)
     for form in ("digits", "uuid", "key", "path"):
-        yield sent | {name: sampler.formatted(name, form) for name in blamed}
+        yield sent | {name: formatted(name, form) for name in blamed}
