@@ -5,6 +5,7 @@ from fastmcp import FastMCP
 from fastmcp.server.auth import StaticTokenVerifier, require_scopes
 from mcp.server.mcpserver import MCPServer
 
+from tests.engine.conftest import Project
 from tests.inspection.conftest import faults, inspected, on_stdio
 from tests.inspection.plain_server import TOKEN, Plain, tool
 from tests.inspection.requirements import case
@@ -45,6 +46,16 @@ async def test_the_metadata_must_name_this_resource(resource, status):
     server.resource = resource
     with listening(server.http) as url:
         assert (await inspected(url, TOKEN, thorough=False))["auth:metadata"].status == status
+
+
+def test_toolrig_test_leaves_the_resource_to_the_deployment(tmp_path):
+    server = Plain("guarded")
+    server.resource = "https://plain.invalid/mcp"
+    with listening(server.http) as url:
+        config = f'url = "{url}"\n[callers]\nclerk.token = "{TOKEN}"'
+        outcome = Project(tmp_path).write("toolrig.toml", config).test(only="auth")
+
+    assert (outcome.failed, outcome.checks["auth:false-token"]["status"]) == (set(), "passed")
 
 
 async def test_the_wrong_status_only_warns():

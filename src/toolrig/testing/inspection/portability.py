@@ -233,7 +233,9 @@ def _rule(provider: str, name: str, what: str, finder: Finder, fix: str, source:
         found = dict.fromkeys(finder(entry))
         return [f"{entry.tool.name}: {', '.join(found)}"] if found else []
 
-    behaviour, problem = f"No tool has {what}.", f"{PROVIDERS[provider]} would refuse {what}."
+    # Providers that refuse the same thing share a message, so that it is reported once.
+    who = " and ".join(PROVIDERS[row[0]] for row in _TABLE if row[2] == what)
+    behaviour, problem = f"No tool has {what}.", f"{who} would refuse {what}."
     id = f"portability:{provider}:{name}"
     return Rule(id, source, behaviour, judge=judge, problem=problem, fix=fix, warns=True)
 

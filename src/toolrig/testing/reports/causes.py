@@ -105,7 +105,8 @@ def key_of(result: Result) -> Hashable:
 
 def _without_names(text: str, result: Result) -> str:
     for name in filter(None, (result.tool, result.facts.get("caller"))):
-        text = re.sub(rf"(?<!\w){re.escape(str(name))}(?!\w)", "", text)
+        if str(name) in text:  # A pattern for each of thousands of tools is slow to compile.
+            text = re.sub(rf"(?<!\w){re.escape(str(name))}(?!\w)", "", text)
     return text
 
 
