@@ -30,20 +30,20 @@ def example_of(folder, result, *faults, examples="examples = [{ order = 'a' }]",
 )
 def test_a_malformed_result_fails(tmp_path, result, evidence):
     status, rule, said = example_of(tmp_path, result)
-    assert (status, rule) == ("failed", "malformed")
+    assert (status, rule) == ("failed", "bad_result")
     assert evidence in said
 
 
 def test_a_malformed_refusal_fails(tmp_path):
     refusal = {"isError": True, "content": [{"type": "text", "text": "No.", "annotations": None}]}
     failing = "failing_examples = [{ arguments = { order = 'a' }, error = 'No.' }]"
-    assert example_of(tmp_path, refusal, examples=failing)[:2] == ("failed", "malformed")
+    assert example_of(tmp_path, refusal, examples=failing)[:2] == ("failed", "bad_result")
 
 
 def test_the_revision_decides_whether_structured_content_may_be_a_list(tmp_path):
     result = {"structuredContent": [1]}
     assert example_of(tmp_path / "new", result)[0] == "passed"
-    assert example_of(tmp_path / "old", result, "legacy")[:2] == ("failed", "malformed")
+    assert example_of(tmp_path / "old", result, "legacy")[:2] == ("failed", "bad_result")
 
 
 def test_a_format_in_the_output_schema_is_held_to(tmp_path):

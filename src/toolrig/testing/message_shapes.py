@@ -262,7 +262,7 @@ def refused_result(response: Response, output_schema: Any) -> Verdict | None:
             evidence=faults[:_MOST_EVIDENCE],
             fix="Give each field the type that MCP's CallToolResult has for it.",
         )
-        return broke("malformed", verdict)
+        return broke("bad_result", verdict)
     misfit = _outside(output_schema, result) if is_final and output_schema is not None else None
     return misfit and broke("output_schema", misfit)
 

@@ -53,7 +53,7 @@ _ROWS = (
     RuleRow("unsettled", "`reconcile` cannot settle a write", "warn"),
     # It does not do as it is described.
     RuleRow("protocol", "It does not speak MCP as the specification says"),
-    RuleRow("malformed", "Its answer is malformed, so clients refuse it"),
+    RuleRow("bad_result", "Its answer is malformed, so clients refuse it"),
     RuleRow("output_schema", "Its result does not fit its own output schema"),
     RuleRow("example", "An example does not do as the file says"),
     RuleRow("retry", "A repeated call is not handled as the file says"),
