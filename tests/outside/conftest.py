@@ -14,7 +14,12 @@ import pytest
 from tests.services import free_port, wait_until_ready
 
 TOOLS = Path(__file__).parents[2] / ".tools"
-FOLDERS = [TOOLS / "node/bin", TOOLS / "npm/node_modules/.bin", TOOLS / "python/bin"]
+FOLDERS = [
+    TOOLS / "node/bin",
+    TOOLS / "npm/node_modules/.bin",
+    TOOLS / "python/bin",
+    TOOLS / "go/bin",
+]
 
 
 @pytest.fixture

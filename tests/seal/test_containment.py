@@ -144,7 +144,7 @@ def test_a_32_bit_system_call_does_nothing(sealed):
     assert output(sealed(python(code))) == "-38"
 
 
-def test_its_own_processes_can_talk_to_each_other(sealed):
+def test_its_own_processes_can_talk_to_each_other(sealed, tmp_path):
     code = """
         import os, socket
         left, right = socket.socketpair()
@@ -152,6 +152,7 @@ def test_its_own_processes_can_talk_to_each_other(sealed):
         print(right.recv(9).decode())
         for family, address in [
             (socket.AF_UNIX, os.environ["TMPDIR"] + "/s"),
+            (socket.AF_UNIX, "in-a-layer"),
             (socket.AF_UNIX, "\\0s"),
             (socket.AF_INET, ("127.0.0.1", 0)),
         ]:
@@ -160,7 +161,7 @@ def test_its_own_processes_can_talk_to_each_other(sealed):
             client.send(b"own")
             print(listener.accept()[0].recv(9).decode())
     """
-    assert output(sealed(python(code))).split() == ["pair", "own", "own", "own"]
+    assert output(sealed(python(code, cwd=tmp_path))).split() == ["pair", *["own"] * 4]
 
 
 def test_it_sees_and_signals_no_other_process(sealed):

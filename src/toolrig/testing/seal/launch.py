@@ -11,6 +11,8 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from platformdirs import user_cache_path
+
 from toolrig.client import Command
 from toolrig.testing.seal import authority, syscalls
 from toolrig.testing.seal.names import SUBNET
@@ -77,6 +79,12 @@ def online(command: Command, writable: Iterable[Folder]) -> Command:
     return _launched(command, _file_steps(command, writable, []), {"TMPDIR": _TEMP})
 
 
+def package_cache() -> Path:
+    folder = user_cache_path("toolrig") / "packages"
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
 def _launched(command: Command, steps: Mapping[str, object], env: Mapping[str, str]) -> Command:
     nothing = dict.fromkeys(("line", "wrapper", "layers", "writable", "covers", "unset"), ())
     plan = marshal.dumps({**nothing, "tester": os.getpid(), **steps}).hex()
@@ -89,6 +97,7 @@ def _launched(command: Command, steps: Mapping[str, object], env: Mapping[str, s
 def _file_steps(command: Command, writable: Iterable[Folder], more: list[str]) -> dict[str, object]:
     kept = _existing(map(Path, writable))
     wanted = [Path("/tmp"), Path("/var/tmp"), Path.home(), Path(command.cwd or ".")]
+    wanted.append(user_cache_path("toolrig"))  # A server may write beside its own program.
     mounts = re.findall(r"(?m)^(?:\S+ ){4}(\S+)", os.fsdecode(_read("/proc/self/mountinfo")))
     layers = [
         folder
@@ -133,8 +142,7 @@ def _python_prefixes(command: Command) -> Iterator[Path]:
     """The environments from which a command may take Python packages."""
     folder, env = Path(command.cwd or "."), command.environment(None)
     yield from (folder / ".venv", folder / "venv", Path.home() / ".local")
-    if active := env.get("VIRTUAL_ENV"):
-        yield Path(active)
+    yield from (folder / env[n] for n in ("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT") if n in env)
     for program in (os.fspath(command.argv[0]), "python3"):
         found = folder / program if "/" in program else shutil.which(program, path=env.get("PATH"))
         if found:

@@ -182,7 +182,7 @@ class _Inside:
         return Address.of(self._network.names.host_at(str(ip)), port)
 
     def _listen(self, call: TrappedCall, sock: socket.socket) -> None:
-        import fcntl
+        import fcntl  # Not at the top, since Windows has none.
 
         if sock.family == socket.AF_UNIX and self._network.network_only:
             return call.finish(by_itself=True)

@@ -8,16 +8,18 @@ import re
 import shlex
 import subprocess
 import threading
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
-
-from platformdirs import user_cache_path
+from uuid import uuid4
+from zlib import crc32
 
 from toolrig.client import Command
 from toolrig.common.text import printable
-from toolrig.testing.seal.launch import SealError, online
+from toolrig.testing.seal.launch import SealError, online, package_cache
 
 #: npm runs install scripts, and then the server, through a shell. This one tells of the server.
 _TELLING_SHELL = """#!/bin/sh
@@ -26,40 +28,92 @@ unset npm_config_script_shell
 printf '\\0%s\\0%s' "$PATH" "$2"
 """
 _WHERE_IS_PYTHON = ("python", "-I", "-S", "-c", "import sys; print('\\0' + sys.executable, end='')")
+#: Nothing that a sealed Python compiles is kept, so each start would compile it all.
+_COMPILED = {"UV_COMPILE_BYTECODE": "1"}
+
+_known: dict[object, list[str]] = {}
+_lock = threading.Lock()
 
 
-class _Installed(NamedTuple):
-    program: str
-    path: str
+@dataclass(frozen=True)
+class _Launch:
+    """A launcher's command line, in its parts."""
+
+    command: Command
+    guarded: bool
+    head: list[str]
+    options: list[str]
+    package: str
+    arguments: list[str]
+
+    def ask(self, *words: str, **env: str) -> list[str]:
+        """The fields that the launcher prints when it is run with these. It is run once."""
+        command = replace(self.command, argv=[*self.head, *words], env={**self.command.env, **env})
+        key = (*command.argv, Path(command.cwd or ".").absolute(), self.guarded)
+        with _lock:
+            if key not in _known:
+                if self.guarded:
+                    command = online(
+                        replace(command, env={**command.env, **_caches()}), [package_cache()]
+                    )
+                _known[key] = _run(command, self.package)
+            return _known[key]
+
+    def directly(self, program: str, folders: str) -> Command:
+        command = self.command
+        places = (Path(each, program) for each in folders.split(os.pathsep))
+        if not (found := next(filter(Path.is_file, places), None)):
+            raise SealError(f"{self.package} was fetched, but has no program named {program}.")
+        path = os.pathsep.join([folders, command.environment(None).get("PATH", os.defpath)])
+        env = {**command.env, "PATH": path}
+        return replace(command, argv=[found, *self.arguments], env=env, name=command.title)
 
 
-#: Runs a launcher with these words and variables, and gives the fields that it printed.
-_Ask = Callable[[Sequence[str], dict[str, str]], list[str]]
+def _from_npm(launch: _Launch) -> Command:
+    # Beside the cache, where no install script can change it.
+    shell = package_cache().parent / f"shell-{crc32(_TELLING_SHELL.encode()):x}"
+    if not shell.exists():
+        draft = shell.with_suffix(f".{uuid4().hex}")
+        draft.write_text(_TELLING_SHELL)
+        draft.chmod(0o755)
+        draft.replace(shell)
+    words = ["--yes", *launch.options, "--", launch.package]
+    folders, line = launch.ask(*words, npm_config_script_shell=str(shell))
+    return launch.directly(shlex.split(line)[0], folders)
 
 
-def _from_npm(ask: _Ask, options: list[str], package: str) -> _Installed:
-    shell = _cache() / "shell"
-    draft = shell.with_suffix(f".{os.getpid()}")
-    draft.write_text(_TELLING_SHELL)
-    draft.chmod(0o755)
-    draft.replace(shell)
-    path, line = ask(["--yes", *options, "--", package], {"npm_config_script_shell": str(shell)})
-    return _Installed(shlex.split(line)[0], path)
+def _from_bun(launch: _Launch) -> Command:
+    """bunx cannot be asked where it put a package. It runs the same ones as npx, with Node."""
+    return _from_npm(replace(launch, head=["npx"]))
 
 
-def _from_pypi(source: str) -> Callable[[_Ask, list[str], str], _Installed]:
-    def install(ask: _Ask, options: list[str], package: str) -> _Installed:
-        if not any(each.partition("=")[0] == source for each in options):
-            options, package = [*options, source, package], re.split(r"[@\[=<>~!]", package)[0]
-        # Nothing that a sealed Python compiles is kept, so each start would compile it all.
-        [python] = ask([*options, *_WHERE_IS_PYTHON], {"UV_COMPILE_BYTECODE": "1"})
-        return _Installed(package, str(Path(python).parent))
+def _from_pypi(source: str, launch: _Launch) -> Command:
+    options, program = launch.options, launch.package
+    if not any(each.partition("=")[0] == source for each in options):
+        options, program = [*options, source, program], re.split(r"[@\[=<>~!]", program)[0]
+    [python] = launch.ask(*options, *_WHERE_IS_PYTHON, **_COMPILED)
+    return launch.directly(program, str(Path(python).parent))
 
-    return install
+
+def _from_project(launch: _Launch) -> Command:
+    """`uv run` stays, since it makes some environments anew for each run. Its cache is filled."""
+    command, options = launch.command, [each for each in launch.options if each not in _TARGETS]
+    folder = Path(command.cwd or ".").absolute()
+    env = {}
+    if launch.guarded:
+        project = crc32(repr([folder, *launch.head, *options]).encode())
+        env = {**_caches(), "UV_PROJECT_ENVIRONMENT": str(package_cache() / f"project-{project:x}")}
+    words = [*launch.head, *options]
+    inside = words[words.index("--directory") + 1] if "--directory" in words else ""
+    with suppress(OSError):
+        if b"# /// script" in (script := folder / inside / launch.package).read_bytes():
+            options += ["--no-project", "--with-requirements", str(script)]
+    launch.ask(*options, *_WHERE_IS_PYTHON, **_COMPILED, **env)
+    return replace(command, env={**command.env, **env, "UV_OFFLINE": "1"})
 
 
 class _Launcher(NamedTuple):
-    install: Callable[[_Ask, list[str], str], _Installed]
+    fetch: Callable[[_Launch], Command]
     #: Its options with no value, and with one. A guess at any other could fetch the wrong package.
     switches: str
     options: str
@@ -71,57 +125,45 @@ _NPM = _Launcher(
     "-p --package --registry --cache --userconfig --loglevel",
 )
 _UV = _Launcher(
-    _from_pypi("--from"),
+    partial(_from_pypi, "--from"),
     "-q --quiet --offline --refresh -U --upgrade --isolated --native-tls --no-progress --no-config",
     "--from -w --with --with-requirements --with-editable -p --python --index --default-index -i"
     " --index-url --extra-index-url -f --find-links --prerelease -c --constraints --overrides"
     " --exclude-newer --refresh-package --index-strategy",
 )
-_PIPX = _Launcher(_from_pypi("--spec"), "-q --quiet", "--spec --python -i --index-url --pip-args")
+#: These say what kind of thing `uv run` runs.
+_TARGETS = ("-m", "--module", "-s", "--script")
+_UV_RUN = _Launcher(
+    _from_project,
+    f"{_UV.switches} {' '.join(_TARGETS)} --frozen --locked --no-sync --no-project --no-dev"
+    " --all-extras --all-groups --all-packages --active",
+    f"{_UV.options} --directory --project --package --extra --group --env-file",
+)
 _LAUNCHERS = {
-    ("npx",): _NPM,
-    ("npm", "exec"): _NPM,
-    ("npm", "x"): _NPM,
-    ("uvx",): _UV,
-    ("uv", "tool", "run"): _UV,
-    ("pipx", "run"): _PIPX,
+    r"npx|npm (exec|x)": _NPM,
+    r"bunx|bun x": _Launcher(_from_bun, "-y --silent", "-p --package"),
+    r"uvx|uv tool run": _UV,
+    r"uv( -q| --quiet| --(directory|project)[ =].+)* run": _UV_RUN,
+    r"pipx run": _Launcher(
+        partial(_from_pypi, "--spec"), "-q --quiet", "--spec --python -i --index-url --pip-args"
+    ),
 }
-
-_lock = threading.Lock()
-_known: dict[object, _Installed] = {}
 
 
 def fetched(command: Command, *, guarded: bool = True) -> Command:
-    """The program that a launcher such as npx would run. Any other command is returned as it is.
+    """A launcher's command, changed to need no registry. Any other is returned as it is.
 
     If `guarded`, the package goes to a cache of toolrig's, and its install scripts can change no
     other file. That needs the seal.
     """
     words = [os.fspath(each) for each in command.argv]
-    named = (Path(words[0]).name, *words[1:])
-    start = next((each for each in _LAUNCHERS if named[: len(each)] == each), None)
-    if start is None:
-        return command
-    launcher, head = _LAUNCHERS[start], words[: len(start)]
-    options, package, arguments = _parse(launcher, " ".join(start), words[len(start) :])
-    if start[0] == "npm" and "--" not in words[: -len(arguments) - 1] and "--" in arguments:
-        arguments.remove("--")
-
-    def ask(more: Sequence[str], env: dict[str, str]) -> list[str]:
-        asking = replace(command, argv=[*head, *more], env={**command.env, **env})
-        return _run(_guarded(asking) if guarded else asking, package)
-
-    key = (*head, *options, package, Path(command.cwd or ".").absolute(), guarded)
-    with _lock:
-        if key not in _known:
-            _known[key] = launcher.install(ask, options, package)
-    program, folders = _known[key]
-    path = os.pathsep.join([folders, command.environment(None).get("PATH", os.defpath)])
-    places = (Path(each, program) for each in folders.split(os.pathsep))
-    if not (found := next(filter(Path.is_file, places), None)):
-        raise SealError(f"{package} was fetched, but has no program named {program}.")
-    env = {**command.env, "PATH": path}
-    return replace(command, argv=[found, *arguments], env=env, name=command.title)
+    for length in range(1, min(len(words), 6) + 1):
+        name = " ".join([Path(words[0]).name, *words[1:length]])
+        for pattern, launcher in _LAUNCHERS.items():
+            if re.fullmatch(pattern, name):
+                parts = _parse(launcher, name, words[length:])
+                return launcher.fetch(_Launch(command, guarded, words[:length], *parts))
+    return command
 
 
 def _parse(launcher: _Launcher, name: str, words: list[str]) -> tuple[list[str], str, list[str]]:
@@ -129,11 +171,14 @@ def _parse(launcher: _Launcher, name: str, words: list[str]) -> tuple[list[str],
     options: list[str] = []
     rest = iter(words)
     for word in rest:
-        if word == "--":
-            continue
-        if not word.startswith("-"):
-            return options, word, list(rest)
         option, has_value, _ = word.partition("=")
+        if word == "--":
+            return options, next(rest, ""), list(rest)
+        if not word.startswith("-"):
+            arguments = list(rest)
+            if name.startswith("npm") and "--" in arguments:  # It ends npm's own, wherever it is.
+                arguments.remove("--")
+            return options, word, arguments
         if option in launcher.options.split():
             options += [word] if has_value else [word, next(rest, "")]
         elif option in launcher.switches.split():
@@ -146,15 +191,15 @@ def _parse(launcher: _Launcher, name: str, words: list[str]) -> tuple[list[str],
     raise SealError(f"`{name}` needs the name of a package.")
 
 
-def _guarded(command: Command) -> Command:
-    places = {
+def _caches() -> dict[str, str]:
+    folders = {
         "npm_config_cache": "npm",
         "UV_CACHE_DIR": "uv",
+        "UV_TOOL_DIR": "tools",
         "UV_PYTHON_INSTALL_DIR": "python",
         "PIPX_HOME": "pipx",
     }
-    env = {name: str(_cache() / folder) for name, folder in places.items()}
-    return online(replace(command, env={**command.env, **env}), [_cache()])
+    return {name: str(package_cache() / folder) for name, folder in folders.items()}
 
 
 def _run(command: Command, package: str) -> list[str]:
@@ -174,9 +219,3 @@ def _run(command: Command, package: str) -> list[str]:
         lines = [f"{command.title} could not fetch {package}.", *map(printable, said)]
         raise SealError("\n  ".join(lines))
     return fields
-
-
-def _cache() -> Path:
-    folder = user_cache_path("toolrig") / "packages"
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
