@@ -351,11 +351,11 @@ async def test_no_provider_refuses_an_input_schema(wire):
         tools = await rig.client().tools()
         good = {"shape": {"kind": "circle"}, "at": [1, 2], "sort_by": "red"}
         assert (await rig.client().attempt("draw", good)).ok
-    # Only a model that holds itself, or a tuple of several types, has no form in the older field.
+    # A model that holds itself, or a tuple of several types, has no form in the older field.
     for tool, more in zip(tools, (["gemini-openapi"], []), strict=True):
         catalogue = Catalogue()
         catalogue.add([tool.raw], mcp.MODERN)
-        rules = portability.rules_for(["openai", "anthropic", "gemini", *more])
+        rules = portability.chosen(portability.RULES, ["openai", "anthropic", "gemini", *more])
         assert {each.status for each in catalogue.judge(rules, lambda id: False)} == {"passed"}
     fits = jsonschema_rs.validator_for(tools[0].input_schema).is_valid
     bad = [{"at": [0, 2]}, {"at": [1]}, {"sort_by": "blue"}, {"shape": {"kind": "oval"}}]
