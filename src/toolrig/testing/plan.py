@@ -30,7 +30,7 @@ async def tool_checks(
             verdict = passed_over[tool.name]
             return [Check.decided(id, tool.name, verdict)] if family == "example" else []
         if not (tool.has_examples or family == "example") or not selection.may_match(
-            id, ALL_FAMILIES
+            id, ALL_FAMILIES, run.tools
         ):
             return []
         try:

@@ -102,14 +102,16 @@ def _is_aimed_at(clean: Baseline, site: FaultSite, kind: FaultKind) -> bool:
 
 
 async def sweep(baselines: Sequence[Baseline], kind: FaultKind) -> Verdict:
-    """Strike one request after another, each in a case of its own, up to the first failure."""
+    """Strike one request after another, each in a case of its own."""
     verdicts: list[Verdict] = []
     for clean in baselines:
         for site in await clean.sites():
             if _is_aimed_at(clean, site, kind):
                 verdicts.append(await _run_once(clean, site, kind))
-                if verdicts[-1].status is Status.FAILED:
-                    return verdicts[-1]
+                if verdicts[-1].facts.get("rule") == "hang":  # The next would take as long.
+                    break
+    if failure := rules.worst(each for each in verdicts if each.status is Status.FAILED):
+        return failure
     held = [each for each in verdicts if each.status in (Status.PASSED, Status.WARNED)]
     if not held:
         return verdicts[0] if verdicts else skipped("It makes no request that this could strike.")

@@ -12,7 +12,7 @@ from urllib.parse import parse_qsl
 
 from pydantic import JsonValue
 
-from toolrig.common.json import as_text, leaves
+from toolrig.common.json import as_text, leaves, unpacked
 from toolrig.common.text import words_in
 from toolrig.testing.config import Config
 from toolrig.testing.engine.case import CallResult, MeasuredCall
@@ -91,6 +91,9 @@ def unflagged(call: FaultedCall) -> Verdict | None:
     answer = call.answer
     if not answer.ok or call.may_succeed or _REPORTS_HEALTH.intersection(words_in(call.tool.name)):
         return None
+    result = unpacked(answer.said)
+    if isinstance(result, dict) and "headers" in result and call.fault.status in result.values():
+        return None  # It makes any request, and its result is the response.
     usual = not call.clean.invented and says_it_failed(call.clean.first.answer.said)
     got_nothing = not any(map(succeeded, call.requests)) and not call.fault.commits
     # With a fake, an answer may own up and still be whole, as one from a cache does.
