@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -202,6 +203,7 @@ class Config(Section):
         token = self.tokens()[caller]
         return (None, {self.token_header: token}) if token and self.token_header else (token, {})
 
+    @cached_property
     def given(self) -> dict[str, str]:
         """What the server is started with, by the name of its variable, option or upstream."""
         pairs = [word.split("=", 1) for word in self.command or () if "=" in word]

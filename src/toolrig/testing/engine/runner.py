@@ -208,6 +208,7 @@ async def in_order(
     work: Callable[[Item], Awaitable[Value]], items: Iterable[Item], workers: int
 ) -> list[Value]:
     """`work` on each item, `workers` at a time. Items start, and are returned, in their order."""
+    items = list(items)
     waiting = enumerate(items)
     done: dict[int, Value] = {}
 
@@ -217,7 +218,7 @@ async def in_order(
 
     try:
         async with asyncio.TaskGroup() as group:
-            for _ in range(workers):
+            for _ in range(min(workers, len(items))):
                 group.create_task(worker())
     except ExceptionGroup as errors:
         raise errors.exceptions[0] from None

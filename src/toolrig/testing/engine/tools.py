@@ -16,6 +16,7 @@ from toolrig.testing.sandbox import UpstreamRequest
 from toolrig.testing.sandbox.operations import names_a_read
 
 Json = dict[str, JsonValue]
+_NO_ENTRY = ToolEntry.model_construct()
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class ToolUnderTest:
 
     @property
     def entry(self) -> ToolEntry:
-        return self.config.tools.get(self.name) or ToolEntry()
+        return self.config.tools.get(self.name) or _NO_ENTRY
 
     @property
     def writes(self) -> bool:

@@ -234,7 +234,7 @@ def keeps_credentials(
 def _credentials(config: Config, requests: Sequence[UpstreamRequest]) -> Iterator[tuple[str, str]]:
     """What the server was given and signs in with, or what is named beyond doubt."""
     shown = " ".join(text for each in requests for text in _signs_in_with(each))
-    for name, value in config.given().items():
+    for name, value in config.given.items():
         is_credential = value in shown or _SURE_CREDENTIAL.search(name)
         is_plain = "@" in value or "/" in value[:8]  # A user's name, an address or a path.
         if len(value) >= _SHORTEST_CREDENTIAL and is_credential and not is_plain:
