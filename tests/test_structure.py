@@ -20,6 +20,7 @@ UNDECLARED = {
     "toolrig",
     "annotationlib",  # standard from Python 3.14 on
     # They come with a dependency of another name.
+    "yaml",
     *("pydantic_core", "jwt", "cryptography", "dns", "opentelemetry", "pydantic_ai"),
     # They are imported only where the user's own program has them.
     *("pytest", "fastmcp", "mcp", "mcp_types", "requests", "urllib3"),

@@ -15,8 +15,8 @@ from toolrig import App, Caller, bearer, roles
 from toolrig.client import Tool
 from toolrig.common.loops import Portal
 from toolrig.testing.config import load
-from toolrig.testing.engine.samples import Sampler
 from toolrig.testing.init import tool_tables
+from toolrig.testing.samples import Sampler
 from toolrig.testing.secrets import Secrets
 
 COMMAND = ["--", sys.executable, "server.py"]

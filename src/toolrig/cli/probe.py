@@ -17,6 +17,7 @@ from toolrig.testing.probe.draft import drafted
 from toolrig.testing.probe.plan import Probe, probe_config
 from toolrig.testing.results import CannotRun, Result
 
+FILE = click.Path(dir_okay=False, path_type=Path)
 NO_SEAL = "With no seal, only some HTTP libraries are led to the stand-in"
 
 
@@ -32,6 +33,8 @@ NO_SEAL = "With no seal, only some HTTP libraries are led to the stand-in"
 )
 @SERVER
 @TOKEN_ENV
+@click.option("--recording", type=FILE, help="Answer from this HAR file, where it can.")
+@click.option("--openapi", type=FILE, help="Answer as this OpenAPI document says, where it can.")
 @click.option("--init", is_flag=True, help="Also write a toolrig.toml from what was learnt.")
 @click.option("--allow-writes", is_flag=True, help="Run writes, though no seal can be made.")
 @click.option(
@@ -72,6 +75,9 @@ def command(
         config.values.update(lender.values)
     reporter.follow(config)
     probe = Probe(Run(config, allow_writes=allow_writes), lender)
+    probe.answer_from(
+        {it: given for it in ("recording", "openapi") if (given := context.params[it])}
+    )
     rerun, after = _rerun(context)
     closing = []
     if obstacle := seal.obstacle():
@@ -116,7 +122,7 @@ def _rerun(context: click.Context) -> tuple[list[str], list[str]]:
     given, argv = context.params, context.meta["argv"]
     words = ["toolrig", "probe", *given["words"]]
     words += [word for setting in given["settings"] for word in ("-e", setting)]
-    for name in ("server", "token_env", "timeout"):
+    for name in ("server", "token_env", "timeout", "recording", "openapi"):
         words += [f"--{name.replace('_', '-')}", str(given[name])] if given[name] else []
     words += ["--allow-writes"] if given["allow_writes"] else []
     return words, ["--", *argv] if argv else []

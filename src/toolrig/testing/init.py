@@ -16,9 +16,9 @@ from toolrig.common.json import object_at
 from toolrig.common.text import UNPRINTABLE, printable
 from toolrig.contract.definitions import KEY_ARGUMENT
 from toolrig.testing.config.tables import FORMAT_VERSION
-from toolrig.testing.engine.samples import Sampler
 from toolrig.testing.inspection.subjects import Subject
 from toolrig.testing.inspection.usability import KEY_NAME
+from toolrig.testing.samples import Sampler
 from toolrig.testing.secrets import REDACTED, SECRET_NAME, Secrets
 
 WIDTH = 100

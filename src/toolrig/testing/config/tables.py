@@ -98,6 +98,8 @@ class ToolEntry(Section):
     examples_for: dict[str, Annotated[list[Arguments], Field(min_length=1)]] = Field(
         default_factory=dict
     )
+    #: Whether its examples are a probe's guesses, which no recording or document can judge.
+    made_up: bool = False
     failing_examples: list[FailingExample] = Field(default_factory=list)
     effects: dict[str, Amount] = Field(default_factory=dict)
     hides: dict[str, Annotated[list[Words], Field(min_length=1)]] = Field(default_factory=dict)

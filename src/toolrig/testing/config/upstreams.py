@@ -92,6 +92,8 @@ class ContractCase(Section):
 class UpstreamSettings(Section):
     app: Words | None = None
     staging: Words | None = Field(None, repr=False)
+    recording: Words | None = None
+    openapi: Words | None = None
     env: Words | None = None
     url: Words | None = None
     port: Annotated[int, Field(ge=1, le=65535)] | None = None
@@ -143,6 +145,8 @@ class UpstreamSettings(Section):
         return Upstream(
             app=app,
             staging=self.staging,
+            recording=self.recording and folder / self.recording,
+            openapi=self.openapi and folder / self.openapi,
             env=self.env,
             url=self.url,
             port=self.port,

@@ -153,6 +153,7 @@ class Case:
         keyed = tool.keyed(arguments, key)
         self.note("call", f"{tool.name} {as_text(keyed)} as {caller}")
         earlier = len(self.sandbox.requests)
+        self.sandbox.begin(tool.occasion(caller, arguments))
         answer = await self.ask(tool.name, keyed, caller, via=via, **options)
         self._note_requests(earlier)
         self.note("answer", str(answer))

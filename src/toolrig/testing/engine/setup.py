@@ -56,6 +56,8 @@ class CaseFactory:
         #: Whether each case gets a new target. For an import, known after the first case.
         self.fresh = config.command is not None
         self.stand_in = StandIn()
+        #: What stands for each host that the file does not name.
+        self.unnamed = Upstream()
         #: By name, each host that was asked for and that the file does not name.
         self.origins: dict[str, str] = {}
         #: Why a command's network could not be closed.
@@ -191,7 +193,7 @@ class CaseFactory:
 
     def _stood_in(self, origin: str) -> Upstream:
         self.origins[urlsplit(origin).netloc] = origin
-        return Upstream(stand_in=self.stand_in)
+        return replace(self.unnamed, stand_in=self.stand_in)
 
     def _closed_in(self, command: Command, sandbox: Sandbox, tmp: Path) -> Command:
         """Once the file names an upstream, a command reaches only what the file names."""

@@ -4,15 +4,17 @@ import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
+from zlib import crc32
 
 from pydantic import JsonValue
 
-from toolrig.common.json import object_at
+from toolrig.common.json import leaves, object_at
 from toolrig.contract.definitions import KEY_ARGUMENT
 from toolrig.testing.config.tables import ANONYMOUS, Config, Denial, ToolEntry
 from toolrig.testing.effects import Amount
 from toolrig.testing.rig.traits import ToolTraits
 from toolrig.testing.sandbox import UpstreamRequest
+from toolrig.testing.sandbox.messages import Occasion
 from toolrig.testing.sandbox.operations import names_a_read
 
 Json = dict[str, JsonValue]
@@ -111,6 +113,13 @@ class ToolUnderTest:
             or own.get(self.actor)
             or next(iter(own.values()), [])
         )
+
+    def occasion(self, caller: str, arguments: Mapping[str, JsonValue]) -> Occasion:
+        """Its id is the same in every run, and gives no argument away."""
+        given = {name: it for name, it in sorted(arguments.items()) if name != self.key}
+        id = f"{self.name}:{crc32(ascii([caller, given]).encode()):08x}"
+        texts = tuple(str(each) for _, each in leaves(given) if not isinstance(each, bool))
+        return Occasion(id, texts, self.entry.made_up)
 
     def new_key(self) -> str | int:
         """A key that was never used, in a form that the key's schema takes."""

@@ -23,6 +23,7 @@ from toolrig.testing.results import Status, Verdict, failed, warned
 from toolrig.testing.rulebook import broke
 from toolrig.testing.sandbox import UpstreamRequest
 from toolrig.testing.sandbox.faults import Behaviour
+from toolrig.testing.sandbox.operations import KEY_NAME
 from toolrig.testing.secrets import find
 from toolrig.testing.wording import complaints, says_it_failed, says_nothing
 
@@ -31,10 +32,6 @@ TELL_IT = "Answer with an error (isError), or a model will take an outage for th
 _CREDENTIAL = re.compile(r"auth|token|secret|passw|(^|api.?|access.?|-)key$|cookie", re.IGNORECASE)
 _SURE_CREDENTIAL = re.compile(r"(token|secret|password|api_?key)$", re.IGNORECASE)
 _SHORTEST_CREDENTIAL = 6
-_KEY = re.compile(
-    r"idempot|dedup|nonce|repeatability|uuid$|(client|request|temp|txn|transaction).?(id|key|token)$",
-    re.IGNORECASE,
-)
 #: A tool that reports on its upstream's health has succeeded when it says "down".
 _REPORTS_HEALTH = frozenset({"health", "healthcheck", "ping", "connectivity", "diagnose"})
 #: Doing one of these twice usually comes to the same.
@@ -243,7 +240,7 @@ def _credentials(config: Config, requests: Sequence[UpstreamRequest]) -> Iterato
 
 def _signs_in_with(request: UpstreamRequest) -> Iterator[str]:
     for name, value in [*request.headers.items(), *parse_qsl(request.query)]:
-        if _CREDENTIAL.search(name) and not _KEY.search(name):
+        if _CREDENTIAL.search(name) and not KEY_NAME.search(name):
             yield value
             if value.startswith("Basic "):
                 with suppress(ValueError):
@@ -259,11 +256,11 @@ def _carries_arguments(request: UpstreamRequest, clean: Baseline) -> bool:
 def _keys(request: UpstreamRequest) -> set[tuple[str, str]]:
     named = [*request.headers.items(), *parse_qsl(request.query)]
     named += [(str(path[-1]), str(value)) for path, value in leaves(request.fields) if path]
-    return {each for each in named if _KEY.search(each[0])}
+    return {each for each in named if KEY_NAME.search(each[0])}
 
 
 def _without_keys(request: UpstreamRequest) -> object:
-    fields = [each for each in leaves(request.fields) if not _KEY.search(str(each[0][-1]))]
+    fields = [each for each in leaves(request.fields) if not KEY_NAME.search(str(each[0][-1]))]
     return request.upstream, request.label, fields
 
 

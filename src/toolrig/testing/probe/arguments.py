@@ -9,8 +9,8 @@ from toolrig.common.schemas import nodes_of
 from toolrig.common.text import words_in
 from toolrig.testing.engine.case import MeasuredCall
 from toolrig.testing.engine.run import Run
-from toolrig.testing.engine.samples import Sampler, formats_in
 from toolrig.testing.engine.tools import Json, ToolUnderTest
+from toolrig.testing.samples import Sampler, formats_in
 from toolrig.testing.wording import says_it_failed
 
 MOST_CALLS = 12

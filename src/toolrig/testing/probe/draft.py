@@ -1,5 +1,6 @@
 """A toolrig.toml from what a probe learnt. `toolrig test` runs it as it is."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping
 
@@ -18,7 +19,8 @@ SEALED = """\
 sealed = true
 """
 UPSTREAMS = """\
-## The stand-in answers for each host. To judge results and count writes too, give one a fake:
+## The stand-in answers for each host. To judge results and count writes too, give one a fake,
+## or a `recording`, which `toolrig record` makes:
 ##   app = "fakes:build"
 ## If a request is not what its method suggests, say so:
 ##   reads = ["POST /reports"]"""
@@ -45,12 +47,17 @@ def _lines(probe: Probe, secrets: Secrets) -> Iterator[str]:
         yield from ("[callers]", setting("me", {"token_env": config.token_env}), "")
     yield UPSTREAMS
     reached = {it.upstream for each in probe.calls.values() for it in each.requests}
+    unnamed = probe.run.factory.unnamed
+    given = {"recording": unnamed.recording, "openapi": unnamed.openapi}
+    files = {kind: os.path.relpath(file) for kind, file in given.items() if file}
     for name, origin in probe.run.factory.origins.items():
         if name in reached:
-            yield from _table(f"upstreams.{key(name)}", {"url": origin})
+            yield from _table(f"upstreams.{key(name)}", {"url": origin, **files})
     for name, measured in probe.calls.items():
         yield f"[tools.{key(name)}]"
         examples = [secrets.clean_fields(measured.call.arguments)]
+        if files and probe.run.tools[name].entry.made_up:
+            yield setting("made_up", True)
         if measured.requests:
             yield setting("examples", [*examples])
         else:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from toolrig.client import Command, ServerExited
 from toolrig.testing.config import Config
@@ -18,6 +19,7 @@ from toolrig.testing.inspection.subjects import Subject
 from toolrig.testing.plan import ALL_FAMILIES, tool_checks
 from toolrig.testing.probe.arguments import first_call, is_refused, words_of
 from toolrig.testing.results import CannotRun, Verdict, skipped
+from toolrig.testing.sandbox import SandboxError, Upstream
 
 #: Those that need neither a count of effects nor a word on who may call.
 FAMILIES = ("example", "fault", "argument")
@@ -90,6 +92,17 @@ class Probe:
             passed_over |= {tool.name: why} if why else {}
         return await tool_checks(run, selection, FAMILIES, passed_over)
 
+    def answer_from(self, files: Mapping[str, Path]) -> None:
+        """Give every upstream a `recording`, an `openapi` or both."""
+        given: dict[str, Any] = {kind: str(file.absolute()) for kind, file in files.items()}
+        self.run.factory.unnamed = Upstream(**given)
+        try:
+            self.run.factory.unnamed.sources()
+        except SandboxError as error:
+            raise CannotRun(str(error)) from None
+        upstreams = self.run.config.upstreams
+        upstreams |= {name: each.model_copy(update=given) for name, each in upstreams.items()}
+
     @property
     def judged_any(self) -> bool:
         return any(tool.has_examples for tool in self.run.tools.values() if tool.name in self.calls)
@@ -111,7 +124,8 @@ class Probe:
         tools = self.run.config.tools
         if self.lender and (lent := self.lender.tools.get(tool.name)) and lent.examples:
             tools[tool.name] = ToolEntry(examples=lent.examples, key=lent.key)
-        was_given = tool.has_examples
+        if not (was_given := tool.has_examples):
+            tools[tool.name] = tool.entry.model_copy(update={"made_up": True})
         measured = await (self.run.measured_call(tool) if was_given else first_call(self.run, tool))
         self.calls[tool.name] = measured
         outcome, fix = _outcome(measured)

@@ -13,7 +13,13 @@ from urllib.parse import urlsplit
 from toolrig.common.addresses import Address
 from toolrig.common.loops import Held
 from toolrig.testing.sandbox.faults import FAULTS, Injection, route_matcher
-from toolrig.testing.sandbox.messages import NetworkFailure, Sent, UpstreamRequest, UpstreamResponse
+from toolrig.testing.sandbox.messages import (
+    NetworkFailure,
+    Occasion,
+    Sent,
+    UpstreamRequest,
+    UpstreamResponse,
+)
 from toolrig.testing.sandbox.operations import Purpose
 from toolrig.testing.sandbox.upstream import RunningUpstream, Upstream, run_backend
 
@@ -48,6 +54,7 @@ class Dispatcher:
         self.requests: list[UpstreamRequest] = []
         self.injections: list[Injection] = []
         self.lockstep: Lockstep | None = None
+        self.occasion = Occasion()
         #: The requests that were for no upstream, and were not sent.
         self.strays: dict[str, Address] = {}
         #: A sealed command's idle connections, which must close before one can be refused.
@@ -194,6 +201,7 @@ class Dispatcher:
 
     async def _exchange(self, request: UpstreamRequest) -> UpstreamResponse | NetworkFailure:
         self.requests.append(request)
+        request.occasion, request.earlier = self.occasion, self.requests
         request.stated = _stated(self.backends[request.upstream].upstream, request)
         if self.lockstep:
             await self.lockstep.wait()

@@ -1,11 +1,12 @@
 """What passes through the sandbox, and its form as HTTP/1.1."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from enum import Enum
 from functools import cached_property
 from http.client import responses
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 from urllib.parse import unquote_plus
 
 import h11
@@ -15,6 +16,23 @@ from toolrig.client.http import HeaderLines
 from toolrig.testing.sandbox.operations import Purpose, fields_of, operation_of
 
 _FRAMING = ("connection", "content-length", "expect", "keep-alive", "transfer-encoding")
+
+
+class Occasion(NamedTuple):
+    """The call of a tool during which a request is made, where the engine makes that call."""
+
+    id: str = ""
+    #: The values of its arguments.
+    texts: tuple[str, ...] = ()
+    #: Whether toolrig made those up, so that no answer to it is a true one.
+    is_made_up: bool = False
+
+
+class Objection(NamedTuple):
+    """What a recording or an OpenAPI document has against a request."""
+
+    rule: str
+    text: str
 
 
 @dataclass
@@ -72,6 +90,9 @@ class UpstreamRequest(UpstreamExchange):
     response: "UpstreamResponse | None" = field(default=None, repr=False)
     #: Its purpose, where its upstream's `reads` or `writes` names it.
     stated: Purpose | None = field(default=None, repr=False)
+    occasion: Occasion = field(default=Occasion(), repr=False)
+    #: Those of its case, by which a recording knows what has been written so far.
+    earlier: Sequence["UpstreamRequest"] = field(default=(), repr=False, compare=False)
 
     @classmethod
     def of(cls, upstream: str, sent: "Sent", target: str) -> Self:
@@ -160,6 +181,9 @@ class UpstreamResponse:
     cut_short: bool = False
     #: Whether the stand-in made it up, so that it proves nothing of the real service.
     invented: bool = False
+    #: Its place in the recording that it comes from.
+    place: int | None = None
+    objections: tuple[Objection, ...] = ()
 
     @classmethod
     def of_json(cls, status: int, value: object, *headers: tuple[str, str]) -> Self:

@@ -23,6 +23,18 @@ _WRITING = (
 )
 READING_WORDS, WRITING_WORDS = frozenset(_READING.split()), frozenset(_WRITING.split())
 _SIGNING_IN = re.compile(r"/(oauth2?|auth|login|signin|token|access_token)(/|$)", re.IGNORECASE)
+#: The name of a header, parameter or field that tells one attempt's write from another's.
+KEY_NAME = re.compile(
+    r"idempot|dedup|nonce|repeatability|uuid$|(client|request|temp|txn|transaction).?(id|key|token)$",
+    re.IGNORECASE,
+)
+_CREDENTIAL = re.compile(
+    r"(token|secret|pass(word|wd|phrase)?|pwd|authorization|cookie|credentials?|signature"
+    r"|assertion|jwt|bearer|session.?id|verifier"
+    r"|(api|app|access|auth|private|secret|signing|subscription|license|client).?key)$",
+    re.IGNORECASE,
+)
+_PLACE_IN_A_LIST = re.compile(r"page|next|prev|sync|cursor|continuation|idempot|bypass", re.I)
 _GRAPHQL = re.compile(
     r"(?:\A|\})\s*(?:(query|mutation|subscription)\b\s*(\w*)[^{]*)?\{\s*(?:\w+\s*:\s*)?(\w+)"
 )
@@ -35,6 +47,13 @@ def names_a_read(name: str) -> bool:
         return not WRITING_WORDS.intersection(words) and bool(READING_WORDS.intersection(words))
     verbs = [each for each in words if each in READING_WORDS or each in WRITING_WORDS]
     return bool(verbs) and verbs[0] in READING_WORDS
+
+
+def is_credential(name: str, *, in_query: bool = False) -> bool:
+    """By the name of a field or parameter. In a body, a bare `key` is a record's."""
+    if in_query and name.lower() in ("key", "auth", "sig", "appid", "code"):
+        return True
+    return bool(_CREDENTIAL.search(name)) and not _PLACE_IN_A_LIST.search(name)
 
 
 def operation_of(

@@ -22,7 +22,7 @@ from toolrig.testing.sandbox.dispatcher import Dispatcher, Lockstep
 from toolrig.testing.sandbox.faults import Fault, Injection, route_matcher
 from toolrig.testing.sandbox.gateway import Gateway, Unanswered
 from toolrig.testing.sandbox.guard import reach_hint
-from toolrig.testing.sandbox.messages import Sent, UpstreamRequest, UpstreamResponse
+from toolrig.testing.sandbox.messages import Occasion, Sent, UpstreamRequest, UpstreamResponse
 from toolrig.testing.sandbox.takeover import take_over_process
 from toolrig.testing.sandbox.upstream import RunningUpstream, SandboxError, Upstream
 
@@ -201,6 +201,10 @@ class Sandbox:
             yield lane
         finally:
             self._running().run(self._dispatcher.close_lane, lane._dispatcher)
+
+    def begin(self, occasion: Occasion) -> None:
+        """Say which call the next requests belong to, for a recording's sake."""
+        self._dispatcher.occasion = occasion
 
     @property
     def struck(self) -> Future[None]:

@@ -6,10 +6,10 @@ from dataclasses import replace
 from urllib.parse import parse_qsl
 
 from toolrig.common.json import JsonObject
-from toolrig.testing.sandbox.messages import UpstreamRequest, UpstreamResponse
+from toolrig.testing.sandbox.messages import Objection, UpstreamRequest, UpstreamResponse
 
 #: Knows the answer to some requests, as a recording or an OpenAPI document does.
-AnswerSource = Callable[[UpstreamRequest], UpstreamResponse | None]
+AnswerSource = Callable[[UpstreamRequest], UpstreamResponse | Objection | None]
 
 _LISTS = ("data", "items", "results", "values", "value", "records", "nodes")
 _TOKEN = {"access_token": "stand-in", "token_type": "Bearer", "expires_in": 3600}
@@ -25,13 +25,16 @@ def _record(request: UpstreamRequest) -> JsonObject:
     }
 
 
-def _records(request: UpstreamRequest) -> list[JsonObject]:
-    """None on a later page, or a tool that reads every page would never end."""
-    is_later = any(
+def is_a_later_page(request: UpstreamRequest) -> bool:
+    """Such a page is empty, or a tool that reads every page would never end."""
+    return any(
         value not in ("", "0", "1") if re.fullmatch(r"page|offset|skip|start_?(at)?", name) else 0
         for name, value in parse_qsl(request.query.lower())
     )
-    return [] if is_later else [_record(request)]
+
+
+def _records(request: UpstreamRequest) -> list[JsonObject]:
+    return [] if is_a_later_page(request) else [_record(request)]
 
 
 def _envelope(request: UpstreamRequest) -> JsonObject:
@@ -60,14 +63,18 @@ SHAPES: Sequence[Callable[[UpstreamRequest], object]] = (
 class StandIn:
     """Answers from the first source that knows the request, and else with plain JSON."""
 
-    def __init__(self, sources: Sequence[AnswerSource] = ()) -> None:
-        self._sources = sources
+    def __init__(self) -> None:
         #: By request, as `str` gives it: which of SHAPES its tool was seen to take.
         self.shapes: dict[str, int] = {}
 
-    def __call__(self, request: UpstreamRequest) -> UpstreamResponse:
+    def __call__(
+        self, request: UpstreamRequest, sources: Sequence[AnswerSource] = ()
+    ) -> UpstreamResponse:
+        said = [source(request) for source in sources]
+        known = next((each for each in said if isinstance(each, UpstreamResponse)), None)
         shape = self.shapes.get(str(request), 0)
-        for source in self._sources if not shape else ():
-            if response := source(request):
-                return response
-        return replace(UpstreamResponse.of_json(200, SHAPES[shape](request)), invented=True)
+        if known and not (known.invented and shape):
+            return known
+        # What a source made up has taken the first turn.
+        plain = SHAPES[shape - bool(known)](request)
+        return replace(UpstreamResponse.of_json(200, plain), invented=True)

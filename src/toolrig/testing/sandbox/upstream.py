@@ -3,11 +3,14 @@
 import asyncio
 import inspect
 import math
+import os
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from pydantic import JsonValue
@@ -21,7 +24,7 @@ from toolrig.testing.sandbox.messages import (
     UpstreamResponse,
     without_framing,
 )
-from toolrig.testing.sandbox.stand_in import StandIn
+from toolrig.testing.sandbox.stand_in import AnswerSource, StandIn
 
 
 class SandboxError(Exception):
@@ -52,10 +55,12 @@ class Upstream:
     app: Callable[[], AsgiApp] | AsgiApp | None = None
     #: The address of a real server to use instead of a fake.
     staging: str | None = field(default=None, repr=False)
-    #: With neither: what answers. Unless given, a stand-in that answers anything with plain JSON.
-    stand_in: Callable[[UpstreamRequest], UpstreamResponse] = field(
-        default_factory=StandIn, repr=False
-    )
+    #: In place of either: a HAR file to answer from.
+    recording: str | os.PathLike[str] | None = None
+    #: Or, for what that lacks, an OpenAPI document.
+    openapi: str | os.PathLike[str] | None = None
+    #: What answers anything else, with plain JSON.
+    stand_in: StandIn = field(default_factory=StandIn, repr=False)
     #: The environment variable that holds the sandbox's address.
     env: str | None = None
     #: Any library's requests to this address are answered by the sandbox.
@@ -72,6 +77,8 @@ class Upstream:
     def __post_init__(self) -> None:
         if self.app is not None and self.staging is not None:
             raise ValueError("Give either `app`, a fake, or `staging`, a real server.")
+        if (self.app or self.staging) and (self.recording or self.openapi):
+            raise ValueError("A `recording` or `openapi` takes the place of `app` or `staging`.")
         for name, address in (("url", self.url), ("staging", self.staging)):
             if address is not None:
                 check_address(name, address)
@@ -84,6 +91,39 @@ class Upstream:
                 raise ValueError(
                     f"`rate_limit` should be like '10/second', not {self.rate_limit!r}."
                 ) from None
+
+    def sources(self) -> list[AnswerSource]:
+        """Its recording and its document. Each file is read once, until it changes."""
+        sources: list[AnswerSource] = []
+        if self.recording:
+            from toolrig.testing.sandbox.recording import UpstreamRecording
+
+            sources.append(opened(UpstreamRecording, self.recording).at(self.url))
+        if self.openapi:
+            from toolrig.testing.sandbox.openapi import ApiDocument
+
+            sources.append(opened(ApiDocument, self.openapi).at(self.url))
+        return sources
+
+
+Opened = TypeVar("Opened")
+
+
+def opened(kind: Callable[[Path], Opened], file: str | os.PathLike[str]) -> Opened:
+    path = Path(file).absolute()
+    try:
+        stat = path.stat()
+        value: Opened = _read(kind, path, stat.st_mtime_ns, stat.st_size)
+    except OSError as error:
+        raise SandboxError(f"{path} could not be read: {error.strerror}.") from None
+    except ValueError as error:
+        raise SandboxError(f"{path}: {error}") from None
+    return value
+
+
+@lru_cache(maxsize=16)
+def _read(kind: Callable[[Path], Any], path: Path, *_version: int) -> Any:
+    return kind(path)
 
 
 def check_address(name: str, address: str) -> None:
@@ -101,6 +141,7 @@ class RunningUpstream:
         self.upstream = upstream
         self.fake = fake
         self._server = server
+        self._sources = upstream.sources()
         self._limit = _RateLimit(upstream.rate_limit) if upstream.rate_limit else None
 
     async def answer(self, request: UpstreamRequest) -> UpstreamResponse | NetworkFailure:
@@ -119,7 +160,7 @@ class RunningUpstream:
 
     async def forward(self, request: UpstreamRequest) -> UpstreamResponse | NetworkFailure:
         if self._server is None:
-            return self.upstream.stand_in(request)
+            return self.upstream.stand_in(request, self._sources)
         url = request.path + (f"?{request.query}" if request.query else "")
         headers = without_framing(list(request.headers.items()))
         if staging := self.upstream.staging:
