@@ -67,6 +67,12 @@ def test_it_reads_back_its_own_writes_but_the_next_start_does_not(sealed, tmp_pa
     assert [output(command), output(command)] == ["a", "a"]
 
 
+def test_a_folder_that_it_is_given_seems_to_take_writes(sealed):
+    script = "grep -E '^overlay /usr/(bin|share) ' /proc/mounts | cut -d' ' -f2 | sort -u"
+    command = Command(["sh", "-c", script, "--db=/usr/share/new.db"], {"DATA": "/usr/bin"})
+    assert output(sealed(command)).split() == ["/usr/bin", "/usr/share"]
+
+
 def test_a_writable_folder_keeps_what_is_written(sealed, tmp_path):
     (folder := tmp_path / "a, b: é").mkdir()
     script = 'echo yes > "$0/made"; echo no > "$0/../beside"'

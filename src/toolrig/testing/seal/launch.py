@@ -97,7 +97,7 @@ def _launched(command: Command, steps: Mapping[str, object], env: Mapping[str, s
 def _file_steps(command: Command, writable: Iterable[Folder], more: list[str]) -> dict[str, object]:
     kept = _existing(map(Path, writable))
     wanted = [Path("/tmp"), Path("/var/tmp"), Path.home(), Path(command.cwd or ".")]
-    wanted.append(user_cache_path("toolrig"))  # A server may write beside its own program.
+    wanted += [user_cache_path("toolrig"), *_named_folders(command)]
     mounts = re.findall(r"(?m)^(?:\S+ ){4}(\S+)", os.fsdecode(_read("/proc/self/mountinfo")))
     layers = [
         folder
@@ -118,6 +118,15 @@ def _file_steps(command: Command, writable: Iterable[Folder], more: list[str]) -
             wrapper += ["--ro-bind-try", str(entry), str(entry)]
     wrapper += ["--proc", "/proc", "--dev", "/dev", "--dir", _HOME, "--dir", _TEMP, *more]
     return {"wrapper": wrapper, "layers": layers, "writable": kept}
+
+
+def _named_folders(command: Command) -> Iterator[Path]:
+    """A server is apt to write at the paths that it is given, as in `--db=/data/notes.db`."""
+    for text in [*map(str, command.argv[1:]), *command.env.values()]:
+        found = re.fullmatch(r"(?:[\w-]+[=:])?/*(/(?!(?:proc|sys|dev)\b).+)", text)
+        if found:
+            path = Path(found[1])
+            yield path if os.path.isdir(path) else path.parent  # noqa: PTH112
 
 
 def _throwaway_home() -> list[str]:
