@@ -101,6 +101,13 @@ def test_without_a_seal_the_hook_steers_each_of_nodes_clients(outside):
         assert list(sandbox.upstreams) == [host.replace("127.0.0.1", "localhost")]
 
 
+def test_the_newest_python_makes_a_seal(outside):
+    """As conda builds it, which is without the newer system calls."""
+    code = "from toolrig.testing import seal; print(seal.obstacle())"
+    newest = TOOLS / "python3.14/bin/python"
+    assert output(Command([newest, "-c", code], {"PYTHONPATH": str(ROOT / "src")})) == "None"
+
+
 LISTS_TOOLS = """
     import sys
     from toolrig.client import Client, Command

@@ -14,6 +14,7 @@ import pytest
 
 from tests.seal.conftest import output, python, start
 from toolrig.client import Command
+from toolrig.testing.seal.syscalls import open_process
 
 ATTEMPT = """
 import ctypes, errno, os, socket, sys
@@ -218,7 +219,7 @@ def test_it_leaves_nothing_however_the_tester_ends(needs_seal, tmp_path, ending)
 def assert_ended(processes):
     for each in processes:
         try:
-            ended = os.pidfd_open(each.pid)
+            ended = open_process(each.pid)
         except ProcessLookupError:
             continue
         with os.fdopen(ended, "rb"):

@@ -67,6 +67,8 @@ async def _try_one(network_only: bool) -> str | None:
 
 def _explain(failure: str) -> str:
     detail = f"({failure.removeprefix('The seal could not be made: ')})"
+    if not re.search(r"(?i)permi|space|not implemented", failure):  # Nothing was forbidden.
+        return f"The seal could not be made {detail}."
     if _in_a_container():
         return (
             f"This container does not allow the namespaces that the seal needs {detail}."

@@ -18,6 +18,7 @@ _NEW_MOUNTS, _NEW_USERS, _NEW_NETWORK = 0x20000, 0x10000000, 0x40000000
 _BIND, _RECURSIVE, _SLAVE, _DETACH = 0x1000, 0x4000, 0x80000, 2
 _SET_FLAGS, _SET_ADDRESS, _SET_MASK, _UP = 0x8914, 0x8916, 0x891C, 1
 _SET_FILTER, _WITH_LISTENER, _NOT_INTERRUPTED = 1, 8, 32
+_PIDFD_OPEN = 434
 #: To read any file, and to manage networks, other processes and mounts.
 _ROOTS_POWERS = 1 << 2 | 1 << 12 | 1 << 19 | 1 << 21
 #: Hidden for a moment by a file system in memory. Every Linux has it, and we need nothing in it.
@@ -66,7 +67,8 @@ def _leave_a_watcher(tester: int, line: _socket.socket | None) -> None:
     """
     if os.getpgrp() != os.getpid():
         os.setsid()
-    ends = [os.pidfd_open(tester), os.pidfd_open(os.getpid()), *([line.fileno()] if line else [])]
+    ends = [_check("pidfd", _libc.syscall(_PIDFD_OPEN, pid, 0)) for pid in (tester, os.getpid())]
+    ends += [line.fileno()] if line else []
     if os.fork() == 0:
         try:
             _signal.signal(_signal.SIGTERM, _signal.SIG_IGN)

@@ -31,7 +31,7 @@ PROCESSORS = {
     "aarch64": Numbers(0xC00000B7, 277, 198, 199, 203, 201, (217, 218, 219, 265)),
 }
 # These are the same on every processor.
-_IO_URING_SETUP, _PIDFD_GETFD = 425, 438
+_IO_URING_SETUP, _PIDFD_OPEN, _PIDFD_GETFD = 425, 434, 438
 _RECEIVE, _SEND, _IS_WAITING, _ADD_FD = 0xC0502100, 0xC0182101, 0x80082102, 0x40182103
 
 _LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
@@ -104,7 +104,7 @@ class TrappedCall:
     def borrow_socket(self) -> socket.socket:
         """The caller's own socket. It cannot close until this copy has."""
         status = Path(f"/proc/{self.thread}/status").read_bytes()
-        process = os.pidfd_open(int(status.partition(b"\nTgid:")[2].split()[0]))
+        process = open_process(int(status.partition(b"\nTgid:")[2].split()[0]))
         try:
             # Once the caller has gone, its id may be another process's.
             self._control(_IS_WAITING, struct.pack("Q", self._id))
@@ -154,6 +154,11 @@ def has_callers(trap: int) -> bool | None:
     poll.register(trap, select.POLLIN)
     events = sum(events for _, events in poll.poll(0))
     return None if events & select.POLLHUP else bool(events & select.POLLIN)
+
+
+def open_process(pid: int) -> int:
+    """As `os.pidfd_open`, which conda's Pythons lack."""
+    return _check(_libc().syscall(_PIDFD_OPEN, pid, 0))
 
 
 def connect(sock: socket.socket, address: bytes) -> int:
