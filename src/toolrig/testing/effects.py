@@ -27,6 +27,10 @@ class Unmeasurable(Exception):
     """An effect that could not be read. The message says why."""
 
 
+class NeedsServer(Unmeasurable):
+    """An effect that is read from the server, which a Sandbox alone does not hold."""
+
+
 @dataclass(frozen=True)
 class EffectValues:
     values: Mapping[str, JsonValue]

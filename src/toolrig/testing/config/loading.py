@@ -33,6 +33,7 @@ def broken_references(config: Config) -> Iterator[Mistake]:
         yield from _tool(config, ("tools", name), tool)
     yield from _unknown_cases(config)
     yield from _unpassable_texts(config)
+    yield from _unreachable_upstreams(config)
     if config.sealed and config.url:
         yield ("sealed",), "A server at a URL is running already, so it cannot be sealed."
     if config.token_header and config.command:
@@ -70,10 +71,24 @@ def _unknown_cases(config: Config) -> Iterator[Mistake]:
             yield ("known_failures", id), unknown("check", id, ids[family])
 
 
+def _unreachable_upstreams(config: Config) -> Iterator[Mistake]:
+    given = set()
+    for place, text in config.launch_texts():
+        for name in re.findall(r"\{upstreams\.([^{}]*)\}", text):
+            given |= {name} if place != ("setup",) else set()
+            if name not in config.upstreams:
+                yield place, unknown("upstream", name, config.upstreams)
+    for name, upstream in config.upstreams.items():
+        if not (upstream.env or upstream.url or upstream.port or name in given):
+            complaint = (
+                "Give env, url or port, or the target cannot reach this upstream. "
+                f'Or put "{{upstreams.{name}}}" in `command` or `env`.'
+            )
+            yield ("upstreams", name), complaint
+
+
 def _unpassable_texts(config: Config) -> Iterator[Mistake]:
-    texts: list[tuple[Place, str]] = [(("command",), word) for word in config.command or ()]
-    texts += [(("env", name), name + value) for name, value in config.env.items()]
-    for place, text in texts:
+    for place, text in config.launch_texts():
         try:
             os.fsencode(text)
         except UnicodeEncodeError as error:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, JsonValue, StringConstraints
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, StringConstraints
 from pydantic_core import to_jsonable_python
 
 from toolrig.common.json import dotted
@@ -14,6 +14,8 @@ from toolrig.testing.results import CannotRun
 #: Where something is in the file, as in `("tools", "send_quote", "allow", 0)`.
 Place = tuple[str | int, ...]
 Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+#: A program and its arguments.
+Argv = Annotated[list[str], Field(min_length=1)]
 #: TOML has dates and JSON has none, so they are sent as ISO text.
 Arguments = Annotated[dict[str, JsonValue], BeforeValidator(to_jsonable_python)]
 

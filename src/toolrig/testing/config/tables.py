@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
@@ -18,7 +19,7 @@ from toolrig.testing.config.cases import (
     ModelSettings,
     SelectionCase,
 )
-from toolrig.testing.config.source import Arguments, Section, Source, Words
+from toolrig.testing.config.source import Arguments, Argv, Place, Section, Source, Words
 from toolrig.testing.config.upstreams import UpstreamSettings
 from toolrig.testing.config.waivers import Waiver
 from toolrig.testing.effects import Amount
@@ -113,7 +114,9 @@ class ToolEntry(Section):
 class Config(Section):
     version: int = FORMAT_VERSION
     target: Words | None = None
-    command: Annotated[list[str], Field(min_length=1)] | None = None
+    command: Argv | None = None
+    #: A program to run before each case.
+    setup: Argv | None = None
     env: dict[str, str] = Field(default_factory=dict)
     #: The variable in which a command is given the caller's token.
     token_env: Words = TOKEN_VARIABLE
@@ -196,6 +199,12 @@ class Config(Section):
     def caller_names(self) -> list[str]:
         return [*self.callers, ANONYMOUS]
 
+    def launch_texts(self) -> Iterator[tuple[Place, str]]:
+        """What the server and `setup` are started with, where placeholders are filled in."""
+        for key in ("command", "setup"):
+            yield from (((key,), word) for word in getattr(self, key) or ())
+        yield from ((("env", name), f"{name}={value}") for name, value in self.env.items())
+
     def tokens(self) -> dict[str, str | None]:
         """Each caller's token. `anonymous` comes last, with none."""
         return {name: each.credential() for name, each in self.callers.items()} | {ANONYMOUS: None}
@@ -226,6 +235,7 @@ class Config(Section):
             *self.tokens().values(),
             *(secret for upstream in self.upstreams.values() for secret in upstream.secrets()),
             *possible_secrets(self.command or [self.url or ""], self.env),
+            *possible_secrets(self.setup or [], {}),
             *(each for each in secrets_in([], os.environ) if len(each) >= SHORTEST_SURE_SECRET),
         ]
         return [secret for secret in secrets if secret and secret not in self.callers]

@@ -11,9 +11,10 @@ from pydantic_core import to_jsonable_python
 
 from toolrig.common.imports import import_object
 from toolrig.testing.config.shapes import checked_shape
-from toolrig.testing.config.source import Section, Words
+from toolrig.testing.config.source import Argv, Section, Words
 from toolrig.testing.sandbox.faults import route_matcher
 from toolrig.testing.sandbox.upstream import Credential, SandboxError, Upstream, check_address
+from toolrig.testing.secrets import possible_secrets
 
 Json = Annotated[JsonValue, BeforeValidator(to_jsonable_python)]
 
@@ -91,6 +92,8 @@ class ContractCase(Section):
 
 class UpstreamSettings(Section):
     app: Words | None = None
+    command: Argv | None = Field(None, repr=False)
+    address: Words | None = Field(None, repr=False)
     staging: Words | None = Field(None, repr=False)
     recording: Words | None = None
     openapi: Words | None = None
@@ -107,8 +110,8 @@ class UpstreamSettings(Section):
     @model_validator(mode="after")
     def _makes_sense(self) -> Self:
         self._upstream(Path(), None)
-        if not (self.env or self.url or self.port):
-            raise ValueError("Give env, url or port, or the target cannot reach this upstream.")
+        if self.address and not self.command:
+            raise ValueError("`address` is where a `command` listens. A running one is `staging`.")
         labels = [case.label for case in self.contract]
         for label in filter(lambda label: labels.count(label) > 1, labels):
             raise ValueError(f"Two contract cases are both {label!r}. Give each its own name.")
@@ -116,7 +119,7 @@ class UpstreamSettings(Section):
 
     @property
     def is_stood_in(self) -> bool:
-        return not (self.app or self.staging)
+        return not (self.app or self.command or self.staging)
 
     def resolve(self, folder: Path) -> Upstream:
         """The fake is imported only when a sandbox opens, after `env` has been set."""
@@ -138,12 +141,16 @@ class UpstreamSettings(Section):
         """What to keep out of the output."""
         entries = [entry for entry in (self.credential, self.real) if entry]
         tokens = [os.environ.get(entry.token_env or "", "").strip() for entry in entries]
+        tokens += possible_secrets([*(self.command or ()), self.address or ""], {})
         return list(filter(None, [*tokens, self.credential.token if self.credential else None]))
 
     def _upstream(self, folder: Path, credential: Credential | None) -> Upstream:
         app: Any = partial(import_object, self.app, folder) if self.app else None
         return Upstream(
             app=app,
+            command=self.command,
+            address=self.address or Upstream.address,
+            cwd=folder,
             staging=self.staging,
             recording=self.recording and folder / self.recording,
             openapi=self.openapi and folder / self.openapi,

@@ -1,21 +1,19 @@
 """The ways to read an effect: from an upstream, from a tool, or from a function."""
 
-import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from pydantic import JsonValue
-from pydantic_core import to_jsonable_python
 
 from toolrig.client import Reply
 from toolrig.common.environment import environment
-from toolrig.common.imports import ImportFailed, import_object
 from toolrig.common.json import unpacked
-from toolrig.common.text import unknown
 from toolrig.testing.config import Config
 from toolrig.testing.config.tables import EffectEntry
 from toolrig.testing.effects import Unmeasurable, picked
 from toolrig.testing.engine.case import Case, EffectSource
+from toolrig.testing.engine.configured import called
 from toolrig.testing.engine.setup import CaseFactory
 from toolrig.testing.sandbox import SandboxError
 
@@ -103,29 +101,10 @@ class FunctionEffect(_Configured):
         return True
 
     async def read(self, case: Case, callers: Sequence[str]) -> tuple[JsonValue, str]:
-        reference = str(self.entry.call)
+        offered = {name: partial(give, case) for name, give in OFFERED.items()}
         with environment(case.env):
-            try:
-                function = import_object(reference, case.config.folder)
-            except ImportFailed as error:
-                raise Unmeasurable(str(error)) from error
-            if not callable(function):
-                raise Unmeasurable(f"{reference} is not a function.")
-            arguments = {}
-            for name, parameter in inspect.signature(function).parameters.items():
-                if name in OFFERED:
-                    arguments[name] = OFFERED[name](case)
-                elif parameter.default is parameter.empty:
-                    raise Unmeasurable(f"{reference}: {unknown('parameter', name, OFFERED)}")
-            try:
-                value = function(**arguments)
-                # A copy, so that a list which the server goes on changing is not its own "before".
-                copy = to_jsonable_python(
-                    await value if inspect.isawaitable(value) else value, fallback=repr
-                )
-            except Exception as error:
-                raise Unmeasurable(f"{reference} raised {type(error).__name__}: {error}") from error
-        return picked(copy, self.entry.path), ""
+            value = await called(str(self.entry.call), case.config.folder, offered)
+        return picked(value, self.entry.path), ""
 
 
 #: By the key of an `[effects]` entry that chooses it.

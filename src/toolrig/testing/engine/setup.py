@@ -5,9 +5,10 @@ import inspect
 import logging
 import os
 import pkgutil
+import re
 import sys
 import tempfile
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import (
     AsyncExitStack,
     asynccontextmanager,
@@ -15,22 +16,18 @@ from contextlib import (
     contextmanager,
 )
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from pydantic import JsonValue
-
 from toolrig.client import Command
 from toolrig.common.addresses import Address
-from toolrig.common.environment import environment
 from toolrig.common.imports import ImportFailed, import_object
 from toolrig.testing import seal
-from toolrig.testing.config import Config, load
-from toolrig.testing.config.tables import EffectEntry
-from toolrig.testing.effects import picked
+from toolrig.testing.config import Config
+from toolrig.testing.engine.configured import sandbox_of
+from toolrig.testing.programs import TIME_TO_START
 from toolrig.testing.results import CannotRun
 from toolrig.testing.rig import AsyncRig
 from toolrig.testing.sandbox import Sandbox, SandboxError, Upstream
@@ -40,7 +37,6 @@ from toolrig.testing.sandbox.stand_in import StandIn
 MOST_WORKERS = 8
 #: With no `deadline` in the file, how long we wait before calling it no answer.
 PATIENCE = 65.0
-TIME_TO_START = 30.0
 
 
 class CaseParts(NamedTuple):
@@ -77,6 +73,8 @@ class CaseFactory:
         config = self._config
         if not (config.command and all(map(self.is_rebuilt, config.upstreams))):
             return 1
+        if config.setup and not re.search(r"\{(tmp|upstreams\..+)\}", " ".join(config.setup)):
+            return 1  # What it sets up may be the same for every case.
         return min(max(os.cpu_count() or 1, 2), MOST_WORKERS)
 
     @property
@@ -92,7 +90,7 @@ class CaseFactory:
         """Whether each case has this upstream to itself, new from a factory."""
         entry = self._config.upstreams[upstream]
         if not entry.app or entry.port:
-            return entry.is_stood_in and not entry.port
+            return bool(entry.is_stood_in or entry.command) and not entry.port
         fake = self._import(entry.app, "upstreams", upstream, "app")
         return inspect.isfunction(fake) or inspect.isclass(fake)
 
@@ -107,12 +105,9 @@ class CaseFactory:
             tmp = self._kept_tmp if self._kept_tmp and not self.fresh else _new_folder(owner)
             if config.target:
                 self._kept_tmp = self._kept_tmp or tmp
-            env = dict(zip(config.env, _filled(config.env.values(), tmp), strict=True))
-            if config.target:
-                stack.enter_context(environment(env))
-            sandbox = self._open_sandbox(stack)
-            rig = self._kept_rig or await self._open_rig(stack, sandbox, tmp, env)
-            yield CaseParts(rig, sandbox, tmp, env)
+            sandbox = await self._open_sandbox(stack, tmp)
+            rig = self._kept_rig or await self._open_rig(stack, sandbox, tmp)
+            yield CaseParts(rig, sandbox, tmp, {name: sandbox.env[name] for name in config.env})
 
     @property
     def holds_object(self) -> bool:
@@ -141,34 +136,45 @@ class CaseFactory:
         """What the latest sandbox stopped, which may be why the target could not start."""
         return self._last_sandbox.stray_problems() if self._last_sandbox else []
 
-    def _open_sandbox(self, stack: AsyncExitStack) -> Sandbox:
+    async def _open_sandbox(self, stack: AsyncExitStack, tmp: Path) -> Sandbox:
         config = self._config
         try:
-            upstreams = {
-                name: replace(each.resolve(config.folder), stand_in=self.stand_in)
-                for name, each in config.upstreams.items()
-            }
-            self._last_sandbox = sandbox = Sandbox(
-                upstreams,
+            self._last_sandbox = sandbox = sandbox_of(
+                config,
+                self.stand_in,
                 in_process=config.target is not None,
                 deadline=config.deadline,
                 strict=False,
-                reach=config.reach,
                 others=self._stood_in if config.sealed else None,
+                tmp=tmp,
             )
-            return stack.enter_context(sandbox)
+            stack.push(sandbox)
+            await self.aside(sandbox, sandbox.__enter__)
         except SandboxError as error:
-            raise config.source.mistake(("upstreams",), str(error)) from error
+            place = "setup" if str(error).startswith("`setup`") else "upstreams"
+            raise config.source.mistake((place,), str(error)) from error
+        return sandbox
 
-    async def _open_rig(
-        self, stack: AsyncExitStack, sandbox: Sandbox, tmp: Path, env: Mapping[str, str]
-    ) -> AsyncRig:
+    async def aside(self, sandbox: Sandbox, work: Callable[[], object]) -> None:
+        """Where the sandbox has programs to wait for, other cases go on, and Ctrl-C is heard."""
+        config = self._config
+        if not (config.setup or any(each.command for each in config.upstreams.values())):
+            work()
+            return
+        working = asyncio.get_running_loop().run_in_executor(None, work)
+        try:
+            await asyncio.shield(working)
+        finally:
+            while not working.done():
+                sandbox.interrupt()
+                await asyncio.wait([working], timeout=0.1)
+            working.exception()  # Else asyncio logs that of one which was interrupted.
+
+    async def _open_rig(self, stack: AsyncExitStack, sandbox: Sandbox, tmp: Path) -> AsyncRig:
         config = self._config
         target: Any = config.url
         if config.command:
-            argv = _filled(config.command, tmp)
-            variables = {**env, **sandbox.env}
-            target = Command(argv, variables, config.folder, config.token_env)
+            target = sandbox.filled(Command(config.command, {}, config.folder, config.token_env))
             target = await asyncio.to_thread(self._closed_in, target, sandbox, tmp)
         elif config.target:
             target = self._import(config.target, "target")
@@ -242,31 +248,6 @@ def _not_again(error: Exception) -> str:
 def _new_folder(stack: AsyncExitStack) -> Path:
     folder = tempfile.TemporaryDirectory(prefix="toolrig-", ignore_cleanup_errors=True)
     return Path(stack.enter_context(folder))
-
-
-def _filled(texts: Iterable[str], tmp: Path) -> list[str]:
-    return [each.replace("{tmp}", str(tmp)).replace("{python}", sys.executable) for each in texts]
-
-
-def nearest_config(start: Path) -> Path:
-    for folder in (start, *start.parents):
-        if (file := folder / "toolrig.toml").is_file():
-            return file
-    raise SandboxError(f"There is no toolrig.toml in {start} or above it. Pass the upstreams.")
-
-
-def configured_sandbox(path: Path, **options: Any) -> Sandbox:
-    """With the file's upstreams, and those of its effects that are read from them."""
-    config = load(path, needs_tokens=False)
-    upstreams = {name: each.resolve(config.folder) for name, each in config.upstreams.items()}
-    effects = {name: partial(_read, each) for name, each in config.effects.items() if each.get}
-    options.setdefault("reach", config.reach)
-    return Sandbox(upstreams, effects=effects | options.pop("effects", {}), **options)
-
-
-def _read(effect: EffectEntry, sandbox: Sandbox) -> JsonValue:
-    assert effect.upstream and effect.get
-    return picked(sandbox.get(effect.upstream, effect.get), effect.path)
 
 
 class ProjectModules:

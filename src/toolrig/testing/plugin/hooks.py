@@ -139,7 +139,7 @@ def sandbox(request: pytest.FixtureRequest) -> Iterator[Callable[..., "Sandbox"]
 
     In place of upstreams it takes a toolrig.toml. With neither, it uses the nearest one.
     """
-    from toolrig.testing.engine.setup import configured_sandbox, nearest_config
+    from toolrig.testing.engine.configured import configured_sandbox, nearest_config
     from toolrig.testing.sandbox import Sandbox
 
     def open_one(

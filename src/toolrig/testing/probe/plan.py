@@ -47,10 +47,13 @@ def probe_config(subject: Subject, env: Mapping[str, str], deadline: float | Non
         raise CannotRun(_A_URL)
     tokens = {name: each.token for name, each in subject.callers.items() if each.token}
     unfaked = {"app": None, "staging": None, "port": None, "credential": None, "rate_limit": None}
+    unfaked |= {"command": None, "address": None}
     uncounted: dict[str, object] = {"effects": {}, "failing_examples": []}
     changes = {
         "command": config.command or [*CHILD, str(config.target)],
         "target": None,
+        # It runs outside the seal, so only one that fills the server's own folder.
+        "setup": config.setup if "{tmp}" in " ".join(config.setup or ()) else None,
         "sealed": True,
         "sandboxed": False,
         "reach": [],

@@ -10,8 +10,10 @@ from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 from urllib.parse import urlsplit
 
+from toolrig.client import Command
 from toolrig.common.addresses import Address
 from toolrig.common.loops import Held
+from toolrig.testing.programs import run_to_end
 from toolrig.testing.sandbox.faults import FAULTS, Injection, route_matcher
 from toolrig.testing.sandbox.messages import (
     NetworkFailure,
@@ -148,6 +150,14 @@ class Dispatcher:
         self.requests, self.injections, self.strays = [], [], {}
         for name, upstream in list(self._upstreams.items()):
             await self._start(name, upstream)
+
+    async def set_up(self, command: Command) -> None:
+        """What the command asks of the upstreams is not on the record."""
+        running = asyncio.create_task(run_to_end(command))
+        self._running.push_async_callback(asyncio.wait, [running])
+        self._running.callback(running.cancel)
+        await running
+        self.requests.clear()
 
     async def _start(self, name: str, upstream: Upstream) -> None:
         held = Held(run_backend(name, upstream))

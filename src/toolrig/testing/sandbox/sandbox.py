@@ -2,10 +2,14 @@
 
 import os
 import socket
-from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
+import sys
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from copy import copy
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import JsonValue
@@ -16,7 +20,7 @@ from toolrig.common.addresses import Address
 from toolrig.common.environment import environment
 from toolrig.common.loops import Portal
 from toolrig.common.text import did_you_mean
-from toolrig.testing import observations, seal
+from toolrig.testing import observations, programs, seal
 from toolrig.testing.sandbox import loopback
 from toolrig.testing.sandbox.dispatcher import Dispatcher, Lockstep
 from toolrig.testing.sandbox.faults import Fault, Injection, route_matcher
@@ -38,7 +42,8 @@ class Sandbox:
     this process connect to nothing else but `reach`, such as "127.0.0.1:5432". Without it only
     `env` leads here. `deadline` is the longest that an answer may take. With `strict`, leaving
     the block fails if there are `problems()`. `others` makes an upstream for each origin that a
-    `sealed` command asks for and no upstream names.
+    `sealed` command asks for and no upstream names. `setup` is a command that is run whenever the
+    fakes are new. `variables` are added to `env`.
     """
 
     def __init__(
@@ -51,6 +56,9 @@ class Sandbox:
         strict: bool = True,
         reach: Collection[str] = (),
         others: Callable[[str], Upstream] | None = None,
+        setup: Command | Sequence[str] | None = None,
+        variables: Mapping[str, str] | None = None,
+        tmp: Path | None = None,
     ) -> None:
         self.upstreams = dict(upstreams)
         self.reach = frozenset(map(Address.parse, [reach] if isinstance(reach, str) else reach))
@@ -60,6 +68,9 @@ class Sandbox:
         self._strict = strict
         self._dispatcher = Dispatcher(self.upstreams, longest_silence=(deadline or 65) + 1)
         self._others = others
+        self._setup = Command(setup) if isinstance(setup, Sequence) else setup
+        self._variables = dict(variables or {})
+        self._tmp = tmp
         self._gateway = Gateway(self._dispatcher, self.reach, others)
         self._addresses: dict[str, str] = {}
         self._portal: Portal | None = None
@@ -68,6 +79,10 @@ class Sandbox:
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
+            if self._tmp is None:
+                folder = TemporaryDirectory(prefix="toolrig-", ignore_cleanup_errors=True)
+                self._tmp = Path(stack.enter_context(folder))
+                stack.callback(setattr, self, "_tmp", None)
             self._portal = portal = stack.enter_context(closing(Portal()))
             stack.callback(portal.run, self._dispatcher.aclose)
             listeners = {name: stack.enter_context(self._listen(name)) for name in self.upstreams}
@@ -80,12 +95,13 @@ class Sandbox:
                 reach = self.reach | set(map(Address.of_url, self._addresses.values()))
                 urls = [each.url for each in self.upstreams.values() if each.url]
                 take_over_process(self._dispatcher, portal, urls, reach, self._deadline, stack)
-            self.reset()
+            self._rebuild()
             for name, listener in listeners.items():
                 route = loopback.to_upstream(name)
                 stop = portal.run(loopback.serve, self._dispatcher, route, listener)
                 stack.callback(portal.run, stop)
             stack.callback(portal.run, self._gateway.aclose)
+            self._set_up()
             self._open = stack.pop_all()
         return self
 
@@ -98,7 +114,21 @@ class Sandbox:
     @property
     def env(self) -> dict[str, str]:
         """The variables by which a process finds the sandbox."""
-        return {each.env: self.address(name) for name, each in self.upstreams.items() if each.env}
+        named = {each.env: self.address(name) for name, each in self.upstreams.items() if each.env}
+        values = self._placeholders()
+        return {name: programs.fill(it, values) for name, it in self._variables.items()} | named
+
+    @property
+    def tmp(self) -> Path:
+        """A folder that was empty when the sandbox opened, and goes when it closes."""
+        self._running()
+        assert self._tmp
+        return self._tmp
+
+    def filled(self, command: programs.AnyCommand) -> programs.AnyCommand:
+        """The command with `env`, and with "{tmp}", "{python}" and "{upstreams.NAME}" filled in."""
+        command = programs.fill_command(command, self._placeholders())
+        return replace(command, env={**self.env, **command.env})
 
     def address(self, upstream: str) -> str:
         """An upstream's loopback address."""
@@ -233,11 +263,11 @@ class Sandbox:
         from toolrig.testing.effects import EffectDiff
 
         __tracebackhide__ = True
-        for name in effects.keys() - self._effects.keys():
-            raise SandboxError(f"No effect is named {name!r}.{did_you_mean(name, self._effects)}")
-        if not self._effects:
-            raise SandboxError("This sandbox has no `effects` to count.")
         before, earlier = self.effects(), len(self.requests)
+        for name in effects.keys() - before.keys():
+            raise SandboxError(f"No effect is named {name!r}.{did_you_mean(name, before)}")
+        if not before:
+            raise SandboxError("This sandbox has no `effects` to count.")
         with observations.listening() as during:
             yield
         if wrong := EffectDiff(before, self.effects()).differences(effects):
@@ -253,7 +283,28 @@ class Sandbox:
         self._running().run(self._dispatcher.idle)
 
     def reset(self) -> None:
-        """Build the fakes anew, and forget the requests and faults. The addresses stay."""
+        """Build the fakes anew, run `setup`, and forget the requests and faults."""
+        __tracebackhide__ = True
+        self._rebuild()
+        self._set_up()
+
+    def interrupt(self) -> None:
+        """From another thread, stop it from waiting any longer for a program as it opens."""
+        with suppress(SandboxError, RuntimeError):
+            self._running().run(self._dispatcher.aclose)
+
+    def _set_up(self) -> None:
+        if self._setup:
+            try:
+                self._running().run(self._dispatcher.set_up, self.filled(self._setup))
+            except programs.ProgramFailed as error:
+                raise SandboxError(f"`setup` failed: {error}") from None
+
+    def _placeholders(self) -> dict[str, object]:
+        addresses = {f"upstreams.{name}": self.address(name) for name in self._addresses}
+        return {"tmp": self.tmp, "python": sys.executable, **addresses}
+
+    def _rebuild(self) -> None:
         __tracebackhide__ = True
         if self._strict:
             self.verify()
@@ -295,9 +346,15 @@ class Sandbox:
 
     def effects(self) -> dict[str, JsonValue]:
         """What each effect reads now."""
+        from toolrig.testing.effects import NeedsServer
+
         self.idle()
-        # A copy, so that a list which the fake goes on changing is not its own "before".
-        return {name: to_jsonable_python(read(self)) for name, read in self._effects.items()}
+        values = {}
+        for name, read in self._effects.items():
+            with suppress(NeedsServer):
+                # A copy, so that a list which the fake goes on changing is not its own "before".
+                values[name] = to_jsonable_python(read(self))
+        return values
 
     def _listen(self, name: str) -> AbstractContextManager[socket.socket]:
         upstream = self.upstreams[name]

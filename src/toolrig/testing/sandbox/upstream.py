@@ -4,12 +4,14 @@ import asyncio
 import inspect
 import math
 import os
+import sys
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
@@ -18,6 +20,7 @@ from pydantic import JsonValue
 from toolrig.client.asgi import AsgiApp, AsgiServer, accepts, is_asgi_app
 from toolrig.client.errors import NoAnswer as Unreachable
 from toolrig.client.http import HttpServer
+from toolrig.testing import programs
 from toolrig.testing.sandbox.messages import (
     NetworkFailure,
     UpstreamRequest,
@@ -53,6 +56,11 @@ class Upstream:
 
     #: A fake ASGI app, or a factory of one, which is called again at each reset.
     app: Callable[[], AsgiApp] | AsgiApp | None = None
+    #: Or a program that listens on "{port}", which is started again at each reset.
+    command: Sequence[str] | None = field(default=None, repr=False)
+    #: Where that program listens, and its working directory.
+    address: str = field(default="http://127.0.0.1:{port}", repr=False)
+    cwd: str | os.PathLike[str] | None = None
     #: The address of a real server to use instead of a fake.
     staging: str | None = field(default=None, repr=False)
     #: In place of either: a HAR file to answer from.
@@ -79,6 +87,11 @@ class Upstream:
             raise ValueError("Give either `app`, a fake, or `staging`, a real server.")
         if (self.app or self.staging) and (self.recording or self.openapi):
             raise ValueError("A `recording` or `openapi` takes the place of `app` or `staging`.")
+        if self.command is not None:
+            if self.app or self.staging or self.recording or self.openapi:
+                raise ValueError("A `command` is the fake, so give no other beside it.")
+            programs.ListeningCommand(self.command)
+            programs.check_own_address("address", self.address)
         for name, address in (("url", self.url), ("staging", self.staging)):
             if address is not None:
                 check_address(name, address)
@@ -178,6 +191,10 @@ class RunningUpstream:
 
 @asynccontextmanager
 async def run_backend(name: str, upstream: Upstream) -> AsyncIterator[RunningUpstream]:
+    if upstream.command:
+        async with _started(name, upstream) as started, run_backend(name, started) as running:
+            yield running
+        return
     if upstream.app is None and upstream.staging is None:
         yield RunningUpstream(upstream, None, None)
         return
@@ -200,6 +217,22 @@ async def run_backend(name: str, upstream: Upstream) -> AsyncIterator[RunningUps
         yield RunningUpstream(upstream, server, fake)
     finally:
         await server.aclose()
+
+
+@asynccontextmanager
+async def _started(name: str, upstream: Upstream) -> AsyncIterator[Upstream]:
+    """Once it is up, a command is a server like any other."""
+    async with AsyncExitStack() as stack:
+        tmp = stack.enter_context(TemporaryDirectory(prefix="toolrig-", ignore_cleanup_errors=True))
+        given = programs.ListeningCommand(
+            upstream.command or (), cwd=upstream.cwd, url=upstream.address
+        )
+        command = programs.fill_command(given, {"tmp": tmp, "python": sys.executable}).on_a_port()
+        try:
+            await stack.enter_async_context(programs.listening(command))
+        except programs.ProgramFailed as error:
+            raise SandboxError(f"The upstream {name!r} did not come up: {error}") from None
+        yield replace(upstream, command=None, staging=command.url)
 
 
 async def _build(source: Any) -> AsgiApp:

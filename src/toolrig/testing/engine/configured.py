@@ -1,0 +1,100 @@
+"""The sandbox that a toolrig.toml describes, for a case or for a handwritten test."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from pydantic import JsonValue
+from pydantic_core import to_jsonable_python
+
+from toolrig.client import Command
+from toolrig.common.environment import environment
+from toolrig.common.imports import ImportFailed, import_object
+from toolrig.common.loops import Portal
+from toolrig.common.text import unknown
+from toolrig.testing.config import Config, load
+from toolrig.testing.config.tables import EffectEntry
+from toolrig.testing.effects import NeedsServer, Unmeasurable, picked
+from toolrig.testing.sandbox import Sandbox, SandboxError
+from toolrig.testing.sandbox.stand_in import StandIn
+
+#: What a `call` function can be given only by a case, which holds the server.
+_OF_THE_SERVER = {"server", "services"}
+
+
+def sandbox_of(config: Config, stand_in: StandIn, **options: Any) -> Sandbox:
+    upstreams = {
+        name: replace(each.resolve(config.folder), stand_in=stand_in)
+        for name, each in config.upstreams.items()
+    }
+    described: dict[str, Any] = {
+        "reach": config.reach,
+        "variables": config.env,
+        "setup": config.setup and Command(config.setup, cwd=config.folder),
+    }
+    return Sandbox(upstreams, **(described | options))
+
+
+def nearest_config(start: Path) -> Path:
+    for folder in (start, *start.parents):
+        if (file := folder / "toolrig.toml").is_file():
+            return file
+    raise SandboxError(f"There is no toolrig.toml in {start} or above it. Pass the upstreams.")
+
+
+def configured_sandbox(path: Path, **options: Any) -> Sandbox:
+    """With those of the file's effects that can be read without the server."""
+    config = load(path, needs_tokens=False)
+    effects = {
+        name: partial(_read, config, each) for name, each in config.effects.items() if not each.tool
+    }
+    effects |= options.pop("effects", {})
+    return sandbox_of(config, StandIn(), effects=effects, **options)
+
+
+def _read(config: Config, effect: EffectEntry, sandbox: Sandbox) -> JsonValue:
+    if not effect.call:
+        return picked(sandbox.get(str(effect.upstream), str(effect.get)), effect.path)
+    with environment(sandbox.env):
+        function = _function(effect.call, config.folder)
+        if _OF_THE_SERVER & inspect.signature(function).parameters.keys():
+            raise NeedsServer(effect.call)
+        offered = {"tmp": lambda: sandbox.tmp, "sandbox": lambda: sandbox}
+        # On a loop of its own, since the test may be running one.
+        with closing(Portal()) as portal:
+            return picked(portal.run(called, effect.call, config.folder, offered), effect.path)
+
+
+def _function(reference: str, folder: Path) -> Callable[..., object]:
+    try:
+        function = import_object(reference, folder)
+    except ImportFailed as error:
+        raise Unmeasurable(str(error)) from error
+    if not callable(function):
+        raise Unmeasurable(f"{reference} is not a function.")
+    return function
+
+
+async def called(
+    reference: str, folder: Path, offered: Mapping[str, Callable[[], object]]
+) -> JsonValue:
+    """What a `call` function returns. It gets what it names of `offered`."""
+    function, arguments = _function(reference, folder), {}
+    for name, parameter in inspect.signature(function).parameters.items():
+        if name in offered:
+            arguments[name] = offered[name]()
+        elif parameter.default is parameter.empty:
+            raise Unmeasurable(f"{reference}: {unknown('parameter', name, offered)}")
+    try:
+        value = function(**arguments)
+        # A copy, so that a list which the server goes on changing is not its own "before".
+        copy: JsonValue = to_jsonable_python(
+            await value if isinstance(value, Awaitable) else value, fallback=repr
+        )
+    except Exception as error:
+        raise Unmeasurable(f"{reference} raised {type(error).__name__}: {error}") from error
+    return copy

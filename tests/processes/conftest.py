@@ -1,0 +1,3 @@
+from tests.engine.conftest import notes, project
+
+__all__ = ["notes", "project"]
