@@ -36,6 +36,7 @@ POSTS = {
 EXPECTED = {
     "unavailable": (503, 503, 0, 0),
     "refused": ("ConnectError", "ConnectionError", 0, 0),
+    "reset": ("ReadError", "ConnectionError", 0, 0),
     "error": (500, 500, 0, 0),
     "rate_limited": (429, 429, 0, 0),
     "unauthorized": (401, 401, 0, 0),

@@ -14,7 +14,7 @@ from toolrig.testing.config.shapes import checked_shape
 from toolrig.testing.config.source import Argv, Section, Words
 from toolrig.testing.sandbox.faults import route_matcher
 from toolrig.testing.sandbox.upstream import Credential, SandboxError, Upstream, check_address
-from toolrig.testing.secrets import possible_secrets
+from toolrig.testing.secrets import possible_secrets, secrets_in
 
 Json = Annotated[JsonValue, BeforeValidator(to_jsonable_python)]
 
@@ -109,13 +109,18 @@ class UpstreamSettings(Section):
 
     @model_validator(mode="after")
     def _makes_sense(self) -> Self:
-        self._upstream(Path(), None)
+        if self.is_relayed and (self.credential or self.real or self.contract):
+            raise ValueError("credential, real and contract are for HTTP.")
         if self.address and not self.command:
             raise ValueError("`address` is where a `command` listens. A running one is `staging`.")
         labels = [case.label for case in self.contract]
         for label in filter(lambda label: labels.count(label) > 1, labels):
             raise ValueError(f"Two contract cases are both {label!r}. Give each its own name.")
         return self
+
+    @property
+    def is_relayed(self) -> bool:
+        return self._upstream(Path(), None).is_relayed
 
     @property
     def is_stood_in(self) -> bool:
@@ -142,6 +147,7 @@ class UpstreamSettings(Section):
         entries = [entry for entry in (self.credential, self.real) if entry]
         tokens = [os.environ.get(entry.token_env or "", "").strip() for entry in entries]
         tokens += possible_secrets([*(self.command or ()), self.address or ""], {})
+        tokens += secrets_in([self.staging or ""], {})
         return list(filter(None, [*tokens, self.credential.token if self.credential else None]))
 
     def _upstream(self, folder: Path, credential: Credential | None) -> Upstream:

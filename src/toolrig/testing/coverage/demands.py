@@ -44,7 +44,9 @@ async def demands_of(run: Run, check_ids: Collection[str]) -> list[Demand]:
             demands += [_retry(run, tool), _settle(run, tool, check_ids)]
         demands += _selection(run, tool, written)
         demands += _branches(tool, tool.traits.contract) if tool.traits.contract else ()
-    return [*demands, *(each for name in run.config.upstreams for each in _contract(name))]
+    # What is relayed is the real thing, so there is no fake to hold to a contract.
+    faked = [name for name, each in run.config.upstreams.items() if not each.is_relayed]
+    return [*demands, *(each for name in faked for each in _contract(name))]
 
 
 async def _roles_held(run: Run) -> set[str]:

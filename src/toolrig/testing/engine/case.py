@@ -24,7 +24,7 @@ from toolrig.testing.results import Event, failed
 from toolrig.testing.rig import AsyncRig
 from toolrig.testing.sandbox import Sandbox
 from toolrig.testing.sandbox.gateway import Unanswered
-from toolrig.testing.sandbox.messages import UpstreamRequest
+from toolrig.testing.sandbox.messages import UpstreamExchange, UpstreamRequest
 from toolrig.testing.wording import says_it_failed
 
 
@@ -152,7 +152,7 @@ class Case:
         caller = caller or tool.actor
         keyed = tool.keyed(arguments, key)
         self.note("call", f"{tool.name} {as_text(keyed)} as {caller}")
-        earlier = len(self.sandbox.requests)
+        earlier = len(self.sandbox.exchanges)
         self.sandbox.begin(tool.occasion(caller, arguments))
         answer = await self.ask(tool.name, keyed, caller, via=via, **options)
         self._note_requests(earlier)
@@ -191,7 +191,8 @@ class Case:
 
     async def measure(self, caller: str, like: EffectValues | None = None) -> EffectValues:
         """Read every effect, asking tools as `caller`, or as whoever was asked for `like`."""
-        if self.effects and self.config.command and like is None:
+        has_database = any(each.is_relayed for each in self.sandbox.upstreams.values())
+        if (self.effects or has_database) and self.config.command and like is None:
             await self._start_process(caller)
         if self.effects and self.sandbox.upstreams:
             await asyncio.to_thread(self.sandbox.idle)
@@ -225,7 +226,7 @@ class Case:
 
     def _note_requests(self, earlier: int) -> None:
         first = max(earlier, self._noted_requests)
-        requests = self.sandbox.requests
+        requests = self.sandbox.exchanges
         self._noted_requests = len(requests)
         for request in requests[first:]:
             self.note("upstream", request.summary)
@@ -272,7 +273,7 @@ class MeasuredCall:
     call: PlannedCall
     answer: CallResult
     moved: EffectDiff
-    requests: Sequence[UpstreamRequest]
+    exchanges: Sequence[UpstreamExchange]
     timeline: Sequence[Event]
     #: For a denied caller: effects as the tool's allowed caller sees them, where that differs.
     moved_for_owner: EffectDiff | None = None
@@ -282,6 +283,11 @@ class MeasuredCall:
     branches: Sequence[str] = ()
     #: In the seal: its connections that brought no HTTP.
     not_http: Sequence[Unanswered] = ()
+
+    @property
+    def requests(self) -> list[UpstreamRequest]:
+        """Those of its exchanges that are HTTP."""
+        return [each for each in self.exchanges if isinstance(each, UpstreamRequest)]
 
     @property
     def invented(self) -> bool:
@@ -327,12 +333,12 @@ async def try_out(case: Case, tool: ToolUnderTest, call: PlannedCall) -> Measure
     owner_differs = denied and caller in before.askers.values() and caller != tool.actor
     owners_before = await case.measure(tool.actor) if owner_differs else None
     await call_decoy()
-    earlier = len(case.sandbox.requests)
+    earlier = len(case.sandbox.exchanges)
     closed = len(case.sandbox.unanswered)
     case.rig.observer.branches.clear()
     answer = await case.call(tool, arguments, caller, key, via=via)
     branches = [branch for name, branch in case.rig.observer.branches if name == tool.name]
-    requests = case.sandbox.requests[earlier:]
+    requests = case.sandbox.exchanges[earlier:]
     not_http = case.sandbox.unanswered[closed:]
     if answer.unanswered:  # A server that has hung or died cannot be asked for its effects.
         return MeasuredCall(

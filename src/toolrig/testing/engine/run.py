@@ -267,7 +267,7 @@ class Run:
                 if self.config.target:
                     stack.enter_context(errors_logged(lambda text: case.note("log", text)))
                 stack.callback(
-                    lambda: self.reached.update(r.upstream for r in parts.sandbox.requests)
+                    lambda: self.reached.update(r.upstream for r in parts.sandbox.exchanges)
                 )
                 try:
                     yield case

@@ -13,7 +13,7 @@ from toolrig.contract.definitions import KEY_ARGUMENT
 from toolrig.testing.config.tables import ANONYMOUS, Config, Denial, ToolEntry
 from toolrig.testing.effects import Amount
 from toolrig.testing.rig.traits import ToolTraits
-from toolrig.testing.sandbox import UpstreamRequest
+from toolrig.testing.sandbox import UpstreamExchange
 from toolrig.testing.sandbox.messages import Occasion
 from toolrig.testing.sandbox.operations import names_a_read
 
@@ -61,7 +61,7 @@ class ToolUnderTest:
         """As it claims."""
         return object_at(self.listing, "annotations").get("idempotentHint") is True
 
-    def writes_with(self, request: UpstreamRequest) -> bool:
+    def writes_with(self, request: UpstreamExchange) -> bool:
         """A bare POST is a read where the tool is marked as one, or is named and counted as one."""
         reads = not self.writes or (names_a_read(self.name) and not any(self.effects.values()))
         return request.purpose == "writes" or (request.purpose == "posts" and not reads)

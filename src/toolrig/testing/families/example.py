@@ -98,7 +98,7 @@ async def _judge(run: Run, tool: ToolUnderTest, measured: MeasuredCall) -> Verdi
         verdict = await used_up(run, tool, measured) or verdict
     facts: Json = {"empty": is_empty(measured.answer.value), "error": measured.answer.error}
     facts["branches"] = list(measured.branches)
-    facts["upstreams"] = list(dict.fromkeys(each.upstream for each in measured.requests))
+    facts["upstreams"] = list(dict.fromkeys(each.upstream for each in measured.exchanges))
     return replace(verdict, timeline=measured.timeline, facts={**verdict.facts, **facts})
 
 

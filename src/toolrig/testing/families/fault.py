@@ -31,6 +31,7 @@ from toolrig.testing.results import Status, Verdict, passed, skipped
 from toolrig.testing.rulebook import broke
 from toolrig.testing.sandbox import FAULTS, Fault, Injection
 from toolrig.testing.sandbox.faults import faults_for
+from toolrig.testing.sandbox.messages import NetworkFailure
 
 
 class Interruption(StrEnum):
@@ -51,7 +52,7 @@ async def checks(run: Run, tool: ToolUnderTest) -> Iterable[Check]:
     if not run.has_upstreams or tool.entry.allow == []:
         return []
     baselines = await distinct_baselines(run, tool)
-    requests = [each for clean in baselines for each in clean.first.requests]
+    requests = [each for clean in baselines for each in clean.first.exchanges]
     possible = {fault for each in requests for fault in faults_for(each)}
     kinds: list[FaultKind] = [each for each in FAULTS if each in possible]
     writes = [tool.writes_with(each) for each in requests]
@@ -92,6 +93,10 @@ def _is_aimed_at(clean: Baseline, site: FaultSite, kind: FaultKind) -> bool:
     if isinstance(kind, Interruption):
         return site.writes
     fault = FAULTS[kind]
+    if site.seen and site.is_relayed:
+        return kind in faults_for(site.seen[1])
+    if not fault.swept_on_http:
+        return False
     if not clean.invented:
         return site.writes or not (fault.commits and fault.status)
     if not _outlasts_a_call(kind):
@@ -131,8 +136,11 @@ async def _run_once(clean: Baseline, site: FaultSite, kind: FaultKind) -> Verdic
     run, tool = clean.run, clean.tool
     if isinstance(kind, Interruption) or not FAULTS[kind].is_silent:
         return await confirmed(run, tool, partial(run_fault, clean, site, kind))
-    key = ("timeout", tool.name, repr(clean.arguments), site)
-    time_out = partial(run_fault, clean, site, "timeout")
+    tried = site
+    if site.is_relayed and kind != "timeout":  # A client that waits for one waits for any.
+        tried = next(each for each in await clean.sites() if each.upstream == site.upstream)
+    key = ("timeout", tool.name, repr(clean.arguments), tried)
+    time_out = partial(run_fault, clean, tried, "timeout")
     timed_out = await run.once(key, partial(confirmed, run, tool, time_out, "silent"))
     if kind == "timeout":
         return timed_out
@@ -217,11 +225,11 @@ async def _fail(
 ) -> tuple[FaultedCall, list[Verdict | None]]:
     fault, sandbox = FAULTS[injection.fault], scenario.case.sandbox
     scenario.case.note("fault", _circumstance(site, injection.fault))
-    earlier = len(sandbox.requests)
+    earlier = len(sandbox.exchanges)
     # A broken connection stands for the time-out that would come too late, or never.
     injection.holds = not hangs
     answer = await scenario.call()
-    call = FaultedCall(clean, site, fault, answer, sandbox.requests[earlier:])
+    call = FaultedCall(clean, site, fault, answer, sandbox.exchanges[earlier:])
     found = [] if hangs else [rules.answers_in_time(scenario)]
     lands_later = fault.lands_later and injection.struck
     if not lands_later:
@@ -262,7 +270,9 @@ def _aim(scenario: Scenario, site: FaultSite, fault: Fault, seconds: float) -> I
         site.route,
         upstream=site.upstream,
         nth=site.nth,
-        always=FAULTS[fault].lasts,
+        # A database that refuses a connection is down, and stays so for the call.
+        always=FAULTS[fault].lasts
+        or (site.is_relayed and FAULTS[fault].gives is NetworkFailure.REFUSED),
         seconds=seconds,
     )
     injection.media_type, injection.expected = site.media_type, site.seen
@@ -313,6 +323,8 @@ def _circumstance(site: FaultSite, kind: FaultKind) -> str:
             return f"the client hangs up just after {site}"
         case Interruption.CRASH:
             return f"the server is killed just after {site}"
+    if site.is_relayed and (telling := FAULTS[kind].relayed):
+        return telling.as_cause.format(site)
     return f"{site} {FAULTS[kind].summary}"
 
 

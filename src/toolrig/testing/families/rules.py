@@ -12,6 +12,7 @@ from toolrig.testing.results import Status, Verdict, failed, warned
 from toolrig.testing.rulebook import broke
 from toolrig.testing.sandbox import MARKER
 from toolrig.testing.sandbox.faults import Behaviour
+from toolrig.testing.sandbox.protocols import RelayedExchange
 from toolrig.testing.secrets import find
 
 
@@ -56,6 +57,10 @@ def has_effects(tool: ToolUnderTest) -> bool:
 #: With no deadline in the file, how long an answer may take before it gets a warning.
 LONG_SECONDS = 60
 _GIVE_TIME_OUTS = "Give each upstream request a time-out that is shorter than the deadline."
+ONCE_IN_A_DATABASE = (
+    "A write whose answer is lost may have landed. Do not retry it, in the tool or in its client "
+    "library, unless the database can tell a repeat: store a key with it, in the same transaction."
+)
 
 
 def stays_in_the_sandbox(scenario: Scenario) -> Verdict | None:
@@ -190,6 +195,8 @@ def _misleads(scenario: Scenario, took_effect: bool) -> Verdict | None:
 
 
 def _fix_for_doubling(scenario: Scenario) -> str:
+    if any(it.fault and isinstance(it, RelayedExchange) for it in scenario.case.sandbox.exchanges):
+        return ONCE_IN_A_DATABASE
     if scenario.attempts == 1:
         return (
             "It repeats a request whose outcome it does not know. Send the upstream an "

@@ -18,7 +18,7 @@ from toolrig.testing.engine.runner import Stopped
 from toolrig.testing.engine.tools import Json, ToolUnderTest
 from toolrig.testing.families.compare import differing_fields
 from toolrig.testing.results import Status, Verdict, skipped
-from toolrig.testing.sandbox import UpstreamRequest
+from toolrig.testing.sandbox import UpstreamExchange, UpstreamRequest
 from toolrig.testing.sandbox.faults import route_matcher
 
 START_ANEW = "Build the target, its state and its fakes in factories, so each case starts anew."
@@ -63,7 +63,11 @@ class FaultSite:
     opens: bool = field(compare=False)
     media_type: str = field(compare=False)
     #: Which of its upstream's requests it was, whatever their routes, and the request itself.
-    seen: tuple[int, UpstreamRequest] | None = field(default=None, compare=False)
+    seen: tuple[int, UpstreamExchange] | None = field(default=None, compare=False)
+
+    @property
+    def is_relayed(self) -> bool:
+        return bool(self.seen and not isinstance(self.seen[1], UpstreamRequest))
 
     def __str__(self) -> str:
         return f"{self.upstream} {self.route}" + (f" (request {self.nth})" if self.nth > 1 else "")
@@ -136,17 +140,19 @@ class Baseline:
 
     async def sites(self) -> list[FaultSite]:
         """From the second run: a target that is reused may fetch some things only once."""
-        requests = (await self.second()).requests
+        requests = (await self.second()).exchanges
         if self.invented:
             most = 1 if self.first.answer.unanswered else MOST_INVENTED_SITES
-            requests = (requests or self.first.requests)[:most]
+            requests = (requests or self.first.exchanges)[:most]
         sites = []
         for position, request in enumerate(requests, 1):
-            route = _lasting_route(request, self.first.requests)
+            route, media_type = request.label, ""
+            if isinstance(request, UpstreamRequest):
+                route = _lasting_route(request, self.first.requests)
+                media_type = request.response.media_type if request.response else ""
             matches = filter(route_matcher(route), requests[:position])
             nth = sum(each.upstream == request.upstream for each in matches)
             writes, opens = self.tool.writes_with(request), position == 1
-            media_type = request.response.media_type if request.response else ""
             place = sum(each.upstream == request.upstream for each in requests[:position])
             sites.append(
                 FaultSite(request.upstream, route, nth, writes, opens, media_type, (place, request))
@@ -169,8 +175,8 @@ async def distinct_baselines(run: Run, tool: ToolUnderTest) -> list[Baseline]:
     by_requests: dict[tuple[str, ...], Baseline] = {}
     for example in range(len(tool.examples())):
         found = await baseline(run, tool, example)
-        if found and found.first.requests:
-            outline = (re.sub(r"/[^/]*\d[^/]*", "/*", str(each)) for each in found.first.requests)
+        if found and found.first.exchanges:
+            outline = (re.sub(r"/[^/]*\d[^/]*", "/*", str(each)) for each in found.first.exchanges)
             by_requests.setdefault(tuple(outline), found)
     return list(by_requests.values())
 
@@ -235,7 +241,7 @@ class Scenario:
 
     async def call_until(self, moment: Future[None], *, kill: bool) -> None:
         """Call, and at that moment hang up, or kill the server."""
-        earlier = len(self.case.sandbox.requests)
+        earlier = len(self.case.sandbox.exchanges)
         call = asyncio.ensure_future(self.call())
         try:
             waits: list[asyncio.Future[Any]] = [call, asyncio.wrap_future(moment)]
@@ -248,7 +254,7 @@ class Scenario:
         if not call.cancelled():
             call.result()
             return
-        for request in self.case.sandbox.requests[earlier:]:
+        for request in self.case.sandbox.exchanges[earlier:]:
             self.case.note("upstream", replace(request, fault=None).summary)
 
     async def first_call(self) -> None:

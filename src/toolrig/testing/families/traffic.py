@@ -5,6 +5,7 @@ A stand-in's successes are invented, so no failure here rests on one.
 
 import base64
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,12 +19,14 @@ from toolrig.testing.config import Config
 from toolrig.testing.engine.case import CallResult, MeasuredCall
 from toolrig.testing.engine.tools import ToolUnderTest
 from toolrig.testing.families.compare import differing_fields
+from toolrig.testing.families.rules import ONCE_IN_A_DATABASE
 from toolrig.testing.families.scenario import Baseline, FaultSite
 from toolrig.testing.results import Status, Verdict, failed, warned
 from toolrig.testing.rulebook import broke
-from toolrig.testing.sandbox import UpstreamRequest
+from toolrig.testing.sandbox import UpstreamExchange, UpstreamRequest
 from toolrig.testing.sandbox.faults import Behaviour
 from toolrig.testing.sandbox.operations import KEY_NAME
+from toolrig.testing.sandbox.protocols import RelayedExchange
 from toolrig.testing.secrets import find
 from toolrig.testing.wording import complaints, says_it_failed, says_nothing
 
@@ -50,19 +53,24 @@ class FaultedCall:
     site: FaultSite
     fault: Behaviour
     answer: CallResult
-    requests: Sequence[UpstreamRequest]
+    exchanges: Sequence[UpstreamExchange]
+
+    @property
+    def requests(self) -> list[UpstreamRequest]:
+        """Those of its exchanges that are HTTP."""
+        return [each for each in self.exchanges if isinstance(each, UpstreamRequest)]
 
     @property
     def tool(self) -> ToolUnderTest:
         return self.clean.tool
 
     @property
-    def struck(self) -> UpstreamRequest:
-        return next(each for each in self.requests if each.fault)
+    def struck(self) -> UpstreamExchange:
+        return next(each for each in self.exchanges if each.fault)
 
     @property
-    def later(self) -> Sequence[UpstreamRequest]:
-        return self.requests[[bool(each.fault) for each in self.requests].index(True) + 1 :]
+    def later(self) -> Sequence[UpstreamExchange]:
+        return self.exchanges[[bool(each.fault) for each in self.exchanges].index(True) + 1 :]
 
     @property
     def admits(self) -> bool:
@@ -75,13 +83,13 @@ class FaultedCall:
     def may_succeed(self) -> bool:
         """Whether a success is right, whatever it says."""
         found_nothing = self.fault.status == 404 and (
-            not self.site.writes or self.struck.method == "DELETE"
+            not self.site.writes or self.site.route.startswith("DELETE")
         )
         return found_nothing or self.fault.delays or self.clean.may_degrade(self.site)
 
 
-def succeeded(request: UpstreamRequest) -> bool:
-    return not request.fault and 200 <= (request.status or 0) < 300
+def succeeded(exchange: UpstreamExchange) -> bool:
+    return exchange.succeeded
 
 
 def unflagged(call: FaultedCall) -> Verdict | None:
@@ -92,7 +100,7 @@ def unflagged(call: FaultedCall) -> Verdict | None:
     if isinstance(result, dict) and "headers" in result and call.fault.status in result.values():
         return None  # It makes any request, and its result is the response.
     usual = not call.clean.invented and says_it_failed(call.clean.first.answer.said)
-    got_nothing = not any(map(succeeded, call.requests)) and not call.fault.commits
+    got_nothing = not any(map(succeeded, call.exchanges)) and not call.fault.commits
     # With a fake, an answer may own up and still be whole, as one from a cache does.
     in_other_words = call.clean.invented and got_nothing and call.admits
     if (says_it_failed(answer.said) and not usual) or in_other_words:
@@ -112,7 +120,7 @@ def masks_an_outage(call: FaultedCall) -> Verdict | None:
     status, message = Status.FAILED, "It answers as if there were nothing to find."
     if call.site.writes and is_the_work:
         message = "It answers as if the write had happened."
-    elif any(map(succeeded, call.requests)):
+    elif any(map(succeeded, call.exchanges)):
         # What failed may have been an extra, on a list that the stand-in had left empty.
         if not says_nothing(answer.said) or not usual.ok or says_nothing(usual.said):
             return None
@@ -128,8 +136,10 @@ def masks_an_outage(call: FaultedCall) -> Verdict | None:
 def resent(call: FaultedCall) -> Verdict | None:
     """Where effects are counted, `doubled` has the last word."""
     first = call.struck
-    if not (call.fault.hides_commit and call.site.writes and first.method == "POST"):
+    if not (call.fault.hides_commit and call.site.writes and first.repeats):
         return None
+    if not isinstance(first, UpstreamRequest):
+        return _ran_again(call)
 
     def sendings(requests: Sequence[UpstreamRequest]) -> list[UpstreamRequest]:
         return [each for each in requests if _without_keys(each) == _without_keys(first)]
@@ -148,6 +158,25 @@ def resent(call: FaultedCall) -> Verdict | None:
         "same idempotency key.",
     )
     return broke("resent", verdict)
+
+
+def _ran_again(call: FaultedCall) -> Verdict | None:
+    """A database says whether each statement took effect, so no key need be guessed at."""
+    usual, now = _repeatable(call.clean.first.exchanges), _repeatable(call.exchanges)
+    twice = [name for name in _repeatable([call.struck]) if now[name] > max(1, usual[name])]
+    if not twice:
+        return None
+    verdict = failed(
+        "It sends the write again, though the first had landed.",
+        evidence=[f"{name} took effect {now[name]} times" for name in twice],
+        fix=ONCE_IN_A_DATABASE,
+    )
+    return broke("resent", verdict)
+
+
+def _repeatable(exchanges: Sequence[UpstreamExchange]) -> Counter[str]:
+    relayed = [each for each in exchanges if isinstance(each, RelayedExchange)]
+    return Counter(f"{each.upstream} {name}" for each in relayed for name in each.repeatable)
 
 
 async def diverted(call: FaultedCall) -> Verdict | None:
@@ -179,13 +208,13 @@ async def diverted(call: FaultedCall) -> Verdict | None:
 
 def disowned(call: FaultedCall, *, retry_is_safe: bool) -> Verdict | None:
     answer, tool = call.answer, call.tool
-    made = [each for each in call.requests if tool.writes_with(each)]
-    planned = [each for each in call.clean.first.requests if tool.writes_with(each)]
+    made = [each for each in call.exchanges if tool.writes_with(each)]
+    planned = [each for each in call.clean.first.exchanges if tool.writes_with(each)]
     if answer.ok or not answer.reply or tool.traits.journaled or not call.clean.first.answer.ok:
         return None
     if not made or len(made) < len(planned) or not all(map(succeeded, made)):
         return None
-    harmless = retry_is_safe or tool.is_idempotent or all(each.method != "POST" for each in made)
+    harmless = retry_is_safe or tool.is_idempotent or not any(each.repeats for each in made)
     if not _DENIES.search(answer.message) and (harmless or _OWNS_UP.search(answer.message)):
         return None
     verdict = warned(
@@ -199,7 +228,7 @@ def disowned(call: FaultedCall, *, retry_is_safe: bool) -> Verdict | None:
 def read_writes(tool: ToolUnderTest, measured: MeasuredCall) -> Verdict | None:
     if tool.writes:
         return None
-    evidence = [each.summary for each in measured.requests if each.purpose == "writes"]
+    evidence = [each.summary for each in measured.exchanges if each.purpose == "writes"]
     if not (evidence := evidence or measured.moved.differences({})):
         return None
     verdict = failed(
@@ -248,7 +277,7 @@ def _signs_in_with(request: UpstreamRequest) -> Iterator[str]:
                     yield password or user
 
 
-def _carries_arguments(request: UpstreamRequest, clean: Baseline) -> bool:
+def _carries_arguments(request: UpstreamExchange, clean: Baseline) -> bool:
     """A request that does is the tool's work, and not its telemetry or a check for updates."""
     return request.purpose == "writes" or any(map(request.holds, clean.texts))
 
@@ -265,10 +294,10 @@ def _without_keys(request: UpstreamRequest) -> object:
 
 
 def _strangers(
-    tool: ToolUnderTest, writes: Sequence[UpstreamRequest], runs: Sequence[MeasuredCall]
-) -> list[tuple[UpstreamRequest, list[str]]]:
+    tool: ToolUnderTest, writes: Sequence[UpstreamExchange], runs: Sequence[MeasuredCall]
+) -> list[tuple[UpstreamExchange, list[str]]]:
     """Each write that is like none in the clean runs, with how it differs from the nearest."""
-    clean = [[_outline(each) for each in run.requests if tool.writes_with(each)] for run in runs]
+    clean = [[_outline(each) for each in run.exchanges if tool.writes_with(each)] for run in runs]
     if len({len(each) for each in clean}) > 1:
         return []
     found = []
@@ -279,7 +308,9 @@ def _strangers(
     return found
 
 
-def _outline(request: UpstreamRequest) -> JsonValue:
+def _outline(request: UpstreamExchange) -> JsonValue:
+    if not isinstance(request, UpstreamRequest):
+        return {"method": request.label}
     sent: dict[str, JsonValue] = {"method": request.method, "operation": request.operation}
     sent["path"] = request.path.replace("/", " ")
     sent["query"] = dict(parse_qsl(request.query))

@@ -3,6 +3,7 @@ from .faults import MARKER as MARKER
 from .faults import Fault as Fault
 from .faults import Injection as Injection
 from .loopback import reserve as reserve
+from .messages import UpstreamExchange as UpstreamExchange
 from .messages import UpstreamRequest as UpstreamRequest
 from .sandbox import Sandbox as Sandbox
 from .upstream import Credential as Credential

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Container
 from concurrent.futures import Future
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
+from typing import Any
 from urllib.parse import urlsplit
 
 from toolrig.client import Command
@@ -19,11 +20,16 @@ from toolrig.testing.sandbox.messages import (
     NetworkFailure,
     Occasion,
     Sent,
+    UpstreamExchange,
     UpstreamRequest,
     UpstreamResponse,
 )
 from toolrig.testing.sandbox.operations import Purpose
+from toolrig.testing.sandbox.protocols import RelayedExchange
 from toolrig.testing.sandbox.upstream import RunningUpstream, Upstream, run_backend
+
+#: An exchange that takes longer may be waiting for a lock, which a late one holds until it lands.
+_BLOCKED_SECONDS = 0.5
 
 
 class Lockstep:
@@ -50,9 +56,13 @@ class Dispatcher:
         self._longest_silence = longest_silence
         self._upstreams = upstreams
         self._running = AsyncExitStack()
-        self._in_flight: set[asyncio.Task[UpstreamResponse | NetworkFailure]] = set()
+        self._in_flight: set[asyncio.Task[Any]] = set()
         self._active: dict[Injection, asyncio.Event] = {}
         self.backends: dict[str, RunningUpstream] = {}
+        #: The sandbox's own address for each upstream.
+        self.addresses: dict[str, str] = {}
+        self.exchanges: list[UpstreamExchange] = []
+        #: Those of them that are HTTP.
         self.requests: list[UpstreamRequest] = []
         self.injections: list[Injection] = []
         self.lockstep: Lockstep | None = None
@@ -113,12 +123,20 @@ class Dispatcher:
         """Whether a fault strikes a new connection, which only one upstream could be meant by."""
         name, *others = upstreams
         for injection in () if others else self._active:
-            if request := injection.refuses(name):
-                self.requests.append(request)
-                injection.struck.append(request)
+            if request := injection.refuses(name, is_relayed=self.is_relayed(name)):
+                self._record(request)
+                injection.strike(request)
                 self._tell_of(injection)
                 return True
         return False
+
+    def is_relayed(self, upstream: str) -> bool:
+        return self._upstreams[upstream].is_relayed
+
+    def _record(self, exchange: UpstreamExchange) -> None:
+        self.exchanges.append(exchange)
+        if isinstance(exchange, UpstreamRequest):
+            self.requests.append(exchange)
 
     def _tell_of(self, injection: Injection) -> None:
         for moment in (injection.fired, self.struck):
@@ -147,7 +165,7 @@ class Dispatcher:
 
     async def reset(self) -> None:
         await self.aclose()
-        self.requests, self.injections, self.strays = [], [], {}
+        self.exchanges, self.requests, self.injections, self.strays = [], [], [], {}
         for name, upstream in list(self._upstreams.items()):
             await self._start(name, upstream)
 
@@ -157,10 +175,11 @@ class Dispatcher:
         self._running.push_async_callback(asyncio.wait, [running])
         self._running.callback(running.cancel)
         await running
+        self.exchanges.clear()
         self.requests.clear()
 
     async def _start(self, name: str, upstream: Upstream) -> None:
-        held = Held(run_backend(name, upstream))
+        held = Held(run_backend(name, upstream, self.addresses.get(name, "")))
         self._running.push_async_callback(held.aclose)
         self.backends[name] = await held.value()
 
@@ -186,10 +205,10 @@ class Dispatcher:
         if ended := self._active.pop(injection, None):
             if FAULTS[injection.fault].lands_later:
                 for request in injection.struck:
-                    await self._deliver(request)
+                    await self._land(request)
             ended.set()
 
-    async def silence(self, request: UpstreamRequest) -> None:
+    async def silence(self, request: UpstreamExchange) -> None:
         """Wait for as long as the fault that struck a request lasts.
 
         Not for ever: a handler that blocks the tester's own loop could never be set free.
@@ -209,19 +228,52 @@ class Dispatcher:
         await asyncio.wait([task])
         return NetworkFailure.RESET if task.cancelled() else task.result()
 
-    async def _exchange(self, request: UpstreamRequest) -> UpstreamResponse | NetworkFailure:
-        self.requests.append(request)
-        request.occasion, request.earlier = self.occasion, self.requests
-        request.stated = _stated(self.backends[request.upstream].upstream, request)
+    async def relay(self, exchange: RelayedExchange) -> NetworkFailure | None:
+        """Hands it on, as far as a fault lets it. With a failure, its answer is to be lost."""
+        if not (injection := await self._arrive(exchange)):
+            await self._land(exchange)
+            if late := [it for it in self._active if FAULTS[it.fault].lands_later and it.struck]:
+                task = asyncio.create_task(self._unblock(exchange, late))
+                self._in_flight.add(task)
+                task.add_done_callback(self._in_flight.discard)
+            return None
+        behaviour, ended = FAULTS[injection.fault], self._active[injection]
+        if behaviour.commits:
+            await self._land(exchange)
+        self._tell_of(injection)
+        if behaviour.delays:
+            await _wait_for(ended, injection.seconds)
+        return behaviour.gives if isinstance(behaviour.gives, NetworkFailure) else None
+
+    async def _unblock(self, exchange: RelayedExchange, late: list[Injection]) -> None:
+        await _wait_for(self._active.get(late[0], asyncio.Event()), _BLOCKED_SECONDS)
+        for held in (each for it in late for each in it.struck if exchange.answer is None):
+            if isinstance(held, RelayedExchange):
+                await self._land(held)
+
+    async def _land(self, exchange: UpstreamExchange) -> None:
+        if isinstance(exchange, UpstreamRequest):
+            await self._deliver(exchange)
+        elif isinstance(exchange, RelayedExchange) and (deliver := exchange.deliver):
+            exchange.deliver = None
+            await deliver()
+
+    async def _arrive(self, exchange: UpstreamExchange) -> Injection | None:
+        """Records it, and gives the fault that strikes it."""
+        self._record(exchange)
+        exchange.stated = _stated(self.backends[exchange.upstream].upstream, exchange)
         if self.lockstep:
             await self.lockstep.wait()
-        wanting = [injection for injection in self._active if injection.wants(request)]
-        if not wanting:
+        wanting = [injection for injection in self._active if injection.wants(exchange)]
+        if wanting:
+            wanting[0].strike(exchange)
+        return next(iter(wanting), None)
+
+    async def _exchange(self, request: UpstreamRequest) -> UpstreamResponse | NetworkFailure:
+        request.occasion, request.earlier = self.occasion, self.requests
+        if not (injection := await self._arrive(request)):
             return await self._deliver(request)
-        injection, ended = wanting[0], self._active[wanting[0]]
-        injection.struck.append(request)
-        request.fault = injection.fault
-        behaviour = FAULTS[injection.fault]
+        behaviour, ended = FAULTS[injection.fault], self._active[injection]
         real = await self._deliver(request) if behaviour.commits else NetworkFailure.SILENCE
         self._tell_of(injection)
         if behaviour.delays:
@@ -249,7 +301,7 @@ def _split(url: str) -> tuple[str, str]:
     return f"{parts.scheme}://{host}", parts.path + (f"?{parts.query}" if parts.query else "")
 
 
-def _stated(upstream: Upstream, request: UpstreamRequest) -> Purpose | None:
+def _stated(upstream: Upstream, request: UpstreamExchange) -> Purpose | None:
     if any(route_matcher(each)(request) for each in upstream.writes):
         return "writes"
     return "reads" if any(route_matcher(each)(request) for each in upstream.reads) else None

@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
 from http import HTTPStatus
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 from toolrig.common.text import did_you_mean
 from toolrig.testing.sandbox.messages import (
@@ -16,12 +16,14 @@ from toolrig.testing.sandbox.messages import (
     UpstreamRequest,
     UpstreamResponse,
 )
+from toolrig.testing.sandbox.protocols import RelayedExchange, refused_connection
 from toolrig.testing.sandbox.upstream import SandboxError
 
 #: The name of a fault.
 Fault = Literal[
     "unavailable",
     "refused",
+    "reset",
     "error",
     "rate_limited",
     "unauthorized",
@@ -43,6 +45,14 @@ MARKER = "toolrigUpstreamSecret"
 _DETAIL = f"{MARKER} failed in its storage layer, see the server's log for the trace"
 
 
+class Telling(NamedTuple):
+    """Of a fault at an exchange that is not HTTP, for which {} stands."""
+
+    in_timeline: str
+    #: After "When".
+    as_cause: str
+
+
 @dataclass(frozen=True)
 class Behaviour:
     """What a fault does to a request."""
@@ -61,6 +71,10 @@ class Behaviour:
     lasts: bool = False
     #: Whether it can be judged against a stand-in, whose successes are invented.
     needs_no_fake: bool = False
+    #: Set if it can strike an exchange that is not HTTP.
+    relayed: Telling | None = None
+    #: Whether the sweep tries it on HTTP.
+    swept_on_http: bool = True
 
     @property
     def status(self) -> int | None:
@@ -114,21 +128,56 @@ _anywhere = partial(Behaviour, needs_no_fake=True)
 #: What each fault does, by its name.
 FAULTS: dict[Fault, Behaviour] = {
     "unavailable": _anywhere("answers 503", False, _refusal(503), lasts=True),
-    "refused": _anywhere("is refused a connection", False, NetworkFailure.REFUSED),
+    "refused": _anywhere(
+        "is refused a connection",
+        False,
+        NetworkFailure.REFUSED,
+        relayed=Telling("{} is refused", "the upstream is down from {} on"),
+    ),
+    "reset": Behaviour(
+        "loses its connection",
+        False,
+        NetworkFailure.RESET,
+        relayed=Telling("{} is lost with its connection", "the connection is lost just before {}"),
+        swept_on_http=False,  # There, `refused` strikes once, and comes to the same.
+    ),
     "error": _anywhere("answers 500", False, _refusal(500)),
     "rate_limited": Behaviour("answers 429", False, _refusal(429, ("retry-after", "1"))),
     "unauthorized": _anywhere("answers 401", False, _refusal(401)),
     "forbidden": _anywhere("answers 403", False, _refusal(403)),
     "not_found": _anywhere("answers 404", False, _refusal(404)),
-    "slow": Behaviour("answers late", True, lambda answer: answer, delays=True),
-    "timeout": _anywhere("times out", False, NetworkFailure.SILENCE),
-    "timeout_after_commit": Behaviour("commits and then times out", True, NetworkFailure.SILENCE),
+    "slow": Behaviour(
+        "answers late",
+        True,
+        lambda answer: answer,
+        delays=True,
+        relayed=Telling("{}, answered late", "{} is answered late"),
+    ),
+    "timeout": _anywhere(
+        "times out",
+        False,
+        NetworkFailure.SILENCE,
+        relayed=Telling("{} never arrives", "{} never arrives"),
+    ),
+    "timeout_after_commit": Behaviour(
+        "commits and then times out",
+        True,
+        NetworkFailure.SILENCE,
+        relayed=Telling("{}, then silence", "{} arrives, and its answer never does"),
+    ),
     "reset_after_commit": _anywhere(
-        "commits and then drops the connection", True, NetworkFailure.RESET
+        "commits and then drops the connection",
+        True,
+        NetworkFailure.RESET,
+        relayed=Telling("{}, then the connection is lost", "the connection is lost just after {}"),
     ),
     "error_after_commit": _anywhere("commits and then answers 504", True, _refusal(504)),
     "late_commit": Behaviour(
-        "times out and lands later", False, NetworkFailure.SILENCE, lands_later=True
+        "times out and lands later",
+        False,
+        NetworkFailure.SILENCE,
+        lands_later=True,
+        relayed=Telling("{} is held up on its way", "{} times out and lands later"),
     ),
     "garbage": Behaviour("answers with garbage", True, _garble),
     "cut_short": Behaviour("sends half its answer", True, _cut),
@@ -139,20 +188,39 @@ def faults_for(exchange: UpstreamExchange) -> list[Fault]:
     """What can befall it. Made-up answers are HTTP's, and a broken connection is anyone's."""
     if not isinstance(exchange, UpstreamRequest):
         return [name for name, it in FAULTS.items() if isinstance(it.gives, NetworkFailure)]
-    return [name for name, it in FAULTS.items() if it.needs_no_fake or not exchange.invented]
+    return [
+        name
+        for name, it in FAULTS.items()
+        if it.swept_on_http and (it.needs_no_fake or not exchange.invented)
+    ]
 
 
 _ROUTE = re.compile(r"(?P<method>[A-Za-z]+)?\s*(?:(?P<path>/[^?\s]*)(?: (?P<operation>.+))?)?")
+_STATEMENTS = re.compile(r"(?!(GET|HEAD|OPTIONS|PATCH|POST|PUT|DELETE(?! FROM)) )[A-Z][^/?]*")
 
 
-def route_matcher(route: str) -> Callable[[UpstreamRequest], bool]:
+def route_matcher(route: str) -> Callable[[UpstreamExchange], bool]:
     """A test for `POST /quotes`, `/quotes/*` or `POST`. A star stands for part of a segment.
 
-    A GraphQL or RPC operation may follow the path: `POST /graphql createIssue`.
+    A GraphQL or RPC operation may follow the path: `POST /graphql createIssue`. An exchange that
+    is not HTTP goes by its first words: `COMMIT`, `INSERT`, `INSERT INTO notes`.
     """
-    parts = _ROUTE.fullmatch(route.strip())
-    if parts is None:
-        raise SandboxError(f"A route is like 'POST /quotes' or '/quotes/*', not {route!r}.")
+    parts = _ROUTE.fullmatch(words := route.strip())
+    if not (parts or _STATEMENTS.fullmatch(words)):
+        raise SandboxError(
+            f"A route is like 'POST /quotes', '/quotes/*' or 'INSERT INTO notes', not {route!r}."
+        )
+    over_http = _request_matcher(parts) if parts else None
+
+    def matches(exchange: UpstreamExchange) -> bool:
+        if isinstance(exchange, RelayedExchange):
+            return not words or exchange.is_named(words)
+        return bool(over_http and isinstance(exchange, UpstreamRequest) and over_http(exchange))
+
+    return matches
+
+
+def _request_matcher(parts: re.Match[str]) -> Callable[[UpstreamRequest], bool]:
     method = (parts["method"] or "").upper()
     path = re.compile(re.escape(parts["path"]).replace(r"\*", "[^/]*") if parts["path"] else ".*")
     return lambda request: (
@@ -183,9 +251,9 @@ class Injection:
     media_type: str = ""
     #: Which of its upstream's requests it will strike, and that request in an earlier run. With
     #: this, a sealed command is refused its connection before it has said what it wants.
-    expected: tuple[int, UpstreamRequest] | None = field(default=None, repr=False)
+    expected: tuple[int, UpstreamExchange] | None = field(default=None, repr=False)
     #: The requests that it struck.
-    struck: list[UpstreamRequest] = field(default_factory=list, repr=False)
+    struck: list[UpstreamExchange] = field(default_factory=list, repr=False)
     #: Done once it has first struck, and the upstream has done what the fault lets it.
     fired: Future[None] = field(default_factory=Future, repr=False)
 
@@ -203,11 +271,13 @@ class Injection:
         # A waiter that gives up must not cancel it for the others.
         self.fired.set_running_or_notify_cancel()
 
-    def wants(self, request: UpstreamRequest) -> bool:
+    def wants(self, request: UpstreamExchange) -> bool:
         """Count a request, and say whether it is one to strike."""
         self._others[str(request)] = None
         self._passed += self.upstream in (None, request.upstream)
-        if self.spreads and self.struck:
+        if isinstance(request, RelayedExchange) and not FAULTS[self.fault].relayed:
+            return False
+        if (self.spreads and self.struck) or self._has_downed(request.upstream):
             return True
         if self.upstream not in (None, request.upstream) or not self._matches(request):
             return False
@@ -223,16 +293,32 @@ class Injection:
         refuses = FAULTS[self.fault].gives is NetworkFailure.REFUSED
         return refuses and (self.always or not self.struck)
 
-    def refuses(self, upstream: str) -> UpstreamRequest | None:
+    def _has_downed(self, upstream: str) -> bool:
+        """A lasting refusal takes a relayed upstream down, whatever is asked of it next."""
+        return self.will_refuse and any(
+            isinstance(each, RelayedExchange) and each.upstream == upstream for each in self.struck
+        )
+
+    def refuses(self, upstream: str, *, is_relayed: bool = False) -> UpstreamExchange | None:
         """The next request, if it is known to be one to strike before any of it is sent."""
         if not self.will_refuse or self.upstream not in (None, upstream):
             return None
-        if self.expected and not self.struck and self.expected[0] == self._passed + 1:
+        place, expected = self.expected or (0, None)
+        is_next = not self.struck and place == self._passed + 1
+        is_any = not self.route and self._matched + 1 >= self.nth
+        if is_relayed:
+            is_down = is_next or is_any or self._has_downed(upstream)
+            return refused_connection(upstream) if is_down else None
+        if is_next and isinstance(expected, UpstreamRequest):
             self._matched = self.nth
-            return replace(self.expected[1], fault=self.fault, response=None)
-        if not self.route and self._matched + 1 >= self.nth:
-            return RefusedConnection(upstream, "", "", fault=self.fault)
-        return None
+            return replace(expected, response=None)
+        return RefusedConnection(upstream, "", "") if is_any else None
+
+    def strike(self, exchange: UpstreamExchange) -> None:
+        self.struck.append(exchange)
+        exchange.fault = self.fault
+        if isinstance(exchange, RelayedExchange) and (telling := FAULTS[self.fault].relayed):
+            exchange.story = telling.in_timeline
 
     def problem(self) -> str | None:
         if self.struck or not self.required:

@@ -18,6 +18,7 @@ from toolrig.common.addresses import Address, own_traffic
 from toolrig.testing.sandbox import loopback
 from toolrig.testing.sandbox.dispatcher import Dispatcher
 from toolrig.testing.sandbox.messages import Sent, UpstreamRequest
+from toolrig.testing.sandbox.relay import relay
 from toolrig.testing.sandbox.upstream import Upstream
 from toolrig.testing.seal import Accept, SealedNetwork, authority
 from toolrig.testing.seal.network import Tasks, accepted, readable
@@ -84,6 +85,9 @@ class Gateway:
             return
         if address in self._reach and not named:
             await _let_by(address, accept)
+        elif relayed := next(filter(self._dispatcher.is_relayed, named), None):
+            async with _streams(await accept(), None) as streams:
+                await relay(self._dispatcher, relayed, *streams)
         elif not (named or self._others):
             self._dispatcher.stray(f"a connection to {address}", address)
         else:

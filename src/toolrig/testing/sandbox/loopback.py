@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from ssl import SSLContext
 from weakref import WeakSet
 
@@ -83,12 +83,20 @@ def by_origin(dispatcher: Dispatcher, origin: str) -> Route:
 async def serve(
     dispatcher: Dispatcher, route: Route, listener: socket.socket, tls: SSLContext | None = None
 ) -> Callable[[], Coroutine[None, None, None]]:
-    """Start answering on a port. Returns the way to stop."""
+    """Start answering HTTP on a port. Returns the way to stop."""
+    return await serve_connections(partial(_converse, dispatcher, route), listener, tls)
+
+
+async def serve_connections(
+    converse: Callable[[asyncio.StreamReader, asyncio.StreamWriter], Coroutine[None, None, None]],
+    listener: socket.socket,
+    tls: SSLContext | None = None,
+) -> Callable[[], Coroutine[None, None, None]]:
     connections: set[asyncio.Task[None]] = set()
     writers: WeakSet[asyncio.StreamWriter] = WeakSet()
 
     def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        task = asyncio.create_task(_converse(dispatcher, route, reader, writer))
+        task = asyncio.create_task(converse(reader, writer))
         connections.add(task)
         task.add_done_callback(connections.discard)
         task.add_done_callback(lambda _: writer.close())
@@ -132,9 +140,7 @@ async def respond(
         await dispatcher.silence(request)
     if not isinstance(answer, UpstreamResponse):
         # A connection that was accepted cannot be refused any more, so that is a reset too.
-        if connection := writer.get_extra_info("socket"):
-            connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-        writer.transport.abort()  # To close TLS would say goodbye first.
+        reset(writer)
         return False
     message = answer.to_bytes(request.method)
     writer.write(message.replace(b"\r\n", b"\r\nconnection: close\r\n", 1) if last else message)
@@ -142,6 +148,13 @@ async def respond(
     return not (
         last or answer.cut_short or request.headers.get("connection", "").lower() == "close"
     )
+
+
+def reset(writer: asyncio.StreamWriter) -> None:
+    if connection := writer.get_extra_info("socket"):
+        with suppress(OSError):  # The other end has gone already.
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    writer.transport.abort()  # To close TLS would say goodbye first.
 
 
 async def read_request(

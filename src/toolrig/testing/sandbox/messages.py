@@ -46,6 +46,8 @@ class UpstreamExchange(ABC):
     waited: float = field(default=0.0, repr=False)
     #: Whether the caller would have waited for ever.
     hung: bool = field(default=False, repr=False)
+    #: Its purpose, where its upstream's `reads` or `writes` names it.
+    stated: Purpose | None = field(default=None, repr=False)
 
     @property
     @abstractmethod
@@ -54,7 +56,28 @@ class UpstreamExchange(ABC):
 
     @property
     @abstractmethod
-    def writes(self) -> bool: ...
+    def purpose(self) -> Purpose: ...
+
+    @property
+    def writes(self) -> bool:
+        return self.purpose != "reads"
+
+    @property
+    @abstractmethod
+    def repeats(self) -> bool:
+        """Whether it does more when it is sent again."""
+
+    @property
+    @abstractmethod
+    def succeeded(self) -> bool:
+        """Whether its sender heard that it had."""
+
+    @abstractmethod
+    def holds(self, text: str) -> bool: ...
+
+    @property
+    def invented(self) -> bool:
+        return False
 
     @property
     @abstractmethod
@@ -88,8 +111,6 @@ class UpstreamRequest(UpstreamExchange):
     timeout: float | None = field(default=None, repr=False)
     #: The upstream's own, whatever a fault made of it. None if the request never got there.
     response: "UpstreamResponse | None" = field(default=None, repr=False)
-    #: Its purpose, where its upstream's `reads` or `writes` names it.
-    stated: Purpose | None = field(default=None, repr=False)
     occasion: Occasion = field(default=Occasion(), repr=False)
     #: Those of its case, by which a recording knows what has been written so far.
     earlier: Sequence["UpstreamRequest"] = field(default=(), repr=False, compare=False)
@@ -126,8 +147,12 @@ class UpstreamRequest(UpstreamExchange):
         return f"{self.route} {self.operation}" if self.operation else self.route
 
     @property
-    def writes(self) -> bool:
-        return self.purpose != "reads"
+    def repeats(self) -> bool:
+        return self.method == "POST"
+
+    @property
+    def succeeded(self) -> bool:
+        return not self.fault and 200 <= (self.status or 0) < 300
 
     @property
     def signature(self) -> object:

@@ -23,10 +23,17 @@ from toolrig.common.text import did_you_mean
 from toolrig.testing import observations, programs, seal
 from toolrig.testing.sandbox import loopback
 from toolrig.testing.sandbox.dispatcher import Dispatcher, Lockstep
-from toolrig.testing.sandbox.faults import Fault, Injection, route_matcher
+from toolrig.testing.sandbox.faults import FAULTS, Fault, Injection, route_matcher
 from toolrig.testing.sandbox.gateway import Gateway, Unanswered
 from toolrig.testing.sandbox.guard import reach_hint
-from toolrig.testing.sandbox.messages import Occasion, Sent, UpstreamRequest, UpstreamResponse
+from toolrig.testing.sandbox.messages import (
+    Occasion,
+    Sent,
+    UpstreamExchange,
+    UpstreamRequest,
+    UpstreamResponse,
+)
+from toolrig.testing.sandbox.relay import serve_relay
 from toolrig.testing.sandbox.takeover import take_over_process
 from toolrig.testing.sandbox.upstream import RunningUpstream, SandboxError, Upstream
 
@@ -72,7 +79,7 @@ class Sandbox:
         self._variables = dict(variables or {})
         self._tmp = tmp
         self._gateway = Gateway(self._dispatcher, self.reach, others)
-        self._addresses: dict[str, str] = {}
+        self._addresses = self._dispatcher.addresses
         self._portal: Portal | None = None
         self._open = ExitStack()
         self._reported: set[str] = set()
@@ -86,8 +93,8 @@ class Sandbox:
             self._portal = portal = stack.enter_context(closing(Portal()))
             stack.callback(portal.run, self._dispatcher.aclose)
             listeners = {name: stack.enter_context(self._listen(name)) for name in self.upstreams}
-            self._addresses = {name: loopback.address_of(at) for name, at in listeners.items()}
             for name, upstream in self.upstreams.items():
+                self._addresses[name] = upstream.address_at(listeners[name].getsockname()[1])
                 for address in filter(None, (self._addresses[name], upstream.url)):
                     self._dispatcher.answer_at(address, name)
             if self._in_process:
@@ -97,8 +104,11 @@ class Sandbox:
                 take_over_process(self._dispatcher, portal, urls, reach, self._deadline, stack)
             self._rebuild()
             for name, listener in listeners.items():
-                route = loopback.to_upstream(name)
-                stop = portal.run(loopback.serve, self._dispatcher, route, listener)
+                if self.upstreams[name].is_relayed:
+                    stop = portal.run(serve_relay, self._dispatcher, name, listener)
+                else:
+                    route = loopback.to_upstream(name)
+                    stop = portal.run(loopback.serve, self._dispatcher, route, listener)
                 stack.callback(portal.run, stop)
             stack.callback(portal.run, self._gateway.aclose)
             self._set_up()
@@ -174,8 +184,13 @@ class Sandbox:
 
     @property
     def requests(self) -> list[UpstreamRequest]:
-        """Every request since the last reset, in order of arrival."""
+        """Every HTTP request since the last reset, in order of arrival."""
         return list(self._dispatcher.requests)
+
+    @property
+    def exchanges(self) -> list[UpstreamExchange]:
+        """Those, and among them the exchanges with databases and whatever else is not HTTP."""
+        return list(self._dispatcher.exchanges)
 
     def requests_to(self, route: str, *, upstream: str | None = None) -> list[UpstreamRequest]:
         names = [self._known(upstream)] if upstream else self.upstreams
@@ -206,6 +221,10 @@ class Sandbox:
             required,
             on_end=lambda ending: self._running().run(self._dispatcher.end, ending),
         )
+        aimed_at = [it for name, it in self.upstreams.items() if upstream in (None, name)]
+        if aimed_at and all(it.is_relayed for it in aimed_at) and not FAULTS[fault].relayed:
+            others = ", ".join(name for name, it in FAULTS.items() if it.relayed)
+            raise SandboxError(f"Only HTTP has the fault {fault!r}. Choose one of {others}.")
         self._running().run(self._dispatcher.begin, injection)
         return injection
 
@@ -244,6 +263,8 @@ class Sandbox:
     def get(self, upstream: str, path: str) -> Any:
         """Read JSON from an upstream, past the faults, the rate limit and the record."""
         backend = self._backend(upstream)
+        if backend.upstream.is_relayed:
+            raise SandboxError(f"{upstream!r} does not speak HTTP, so `get` cannot read it.")
         credential = backend.upstream.credential
         sent = Sent("GET", path, [credential.line] if credential else [], b"")
         request = UpstreamRequest.of(upstream, sent, path)
@@ -263,7 +284,7 @@ class Sandbox:
         from toolrig.testing.effects import EffectDiff
 
         __tracebackhide__ = True
-        before, earlier = self.effects(), len(self.requests)
+        before, earlier = self.effects(), len(self.exchanges)
         for name in effects.keys() - before.keys():
             raise SandboxError(f"No effect is named {name!r}.{did_you_mean(name, before)}")
         if not before:
@@ -271,9 +292,9 @@ class Sandbox:
         with observations.listening() as during:
             yield
         if wrong := EffectDiff(before, self.effects()).differences(effects):
-            requests = [f"  {request.summary}" for request in self.requests[earlier:]]
+            requests = [f"  {request.summary}" for request in self.exchanges[earlier:]]
             raise AssertionError("\n".join([*wrong, *requests]))
-        writes = [each for each in self.requests[earlier:] if each.writes]
+        writes = [each for each in self.exchanges[earlier:] if each.writes]
         observations.tell(
             observations.Counted(effects, during, [r.fault for r in writes if r.fault])
         )

@@ -7,7 +7,7 @@ import os
 import sys
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
@@ -20,6 +20,7 @@ from pydantic import JsonValue
 from toolrig.client.asgi import AsgiApp, AsgiServer, accepts, is_asgi_app
 from toolrig.client.errors import NoAnswer as Unreachable
 from toolrig.client.http import HttpServer
+from toolrig.common.addresses import Address
 from toolrig.testing import programs
 from toolrig.testing.sandbox.messages import (
     NetworkFailure,
@@ -92,8 +93,10 @@ class Upstream:
                 raise ValueError("A `command` is the fake, so give no other beside it.")
             programs.ListeningCommand(self.command)
             programs.check_own_address("address", self.address)
+        if self.is_relayed:
+            self._check_relayed()
         for name, address in (("url", self.url), ("staging", self.staging)):
-            if address is not None:
+            if address is not None and not self.is_relayed:
                 check_address(name, address)
         if self.rate_limit is not None:
             from limits import parse
@@ -104,6 +107,32 @@ class Upstream:
                 raise ValueError(
                     f"`rate_limit` should be like '10/second', not {self.rate_limit!r}."
                 ) from None
+
+    def _check_relayed(self) -> None:
+        for name in ("url", "credential", "rate_limit"):
+            if getattr(self, name):
+                raise ValueError(f"`{name}` is for HTTP. Reach this one by `env` or `port`.")
+        if self.staging and not _server_at(self.staging):
+            raise ValueError("`staging` needs a host and a port, as in redis://127.0.0.1:6379/0.")
+
+    @property
+    def real_address(self) -> str:
+        """That of the real server behind the sandbox, if there is one."""
+        return self.address if self.command else self.staging or ""
+
+    @property
+    def is_relayed(self) -> bool:
+        """Whether it speaks something else than HTTP, and so is passed on as bytes."""
+        scheme, has_one, _ = self.real_address.partition("://")
+        return bool(has_one) and scheme.lower() not in ("http", "https")
+
+    def address_at(self, port: int) -> str:
+        """As the code under test is given it, where the sandbox listens on this port."""
+        if not self.is_relayed:
+            return f"http://127.0.0.1:{port}"
+        parts = urlsplit(self.real_address)
+        user = "".join(parts.netloc.rpartition("@")[:2])
+        return parts._replace(netloc=f"{user}127.0.0.1:{port}").geturl()
 
     def sources(self) -> list[AnswerSource]:
         """Its recording and its document. Each file is read once, until it changes."""
@@ -145,6 +174,17 @@ def check_address(name: str, address: str) -> None:
         raise ValueError(f"`{name}` should be an address like https://crm.example.")
 
 
+_USUAL_PORTS = {"postgres": 5432, "postgresql": 5432, "redis": 6379, "rediss": 6379, "mysql": 3306}
+
+
+def _server_at(address: str) -> Address | None:
+    with suppress(ValueError):  # Not shown: it may quote a part of a password.
+        parts = urlsplit(address)
+        port = parts.port or _USUAL_PORTS.get(parts.scheme.partition("+")[0])
+        return Address(parts.hostname, port) if parts.hostname and port else None
+    return None
+
+
 _LONGEST_ANSWER_SECONDS = 60
 _CLIENTS_OWN = ("host", "accept-encoding", "user-agent")
 
@@ -153,6 +193,8 @@ class RunningUpstream:
     def __init__(self, upstream: Upstream, server: HttpServer | None, fake: AsgiApp | None) -> None:
         self.upstream = upstream
         self.fake = fake
+        #: Where a relayed one really listens.
+        self.server_at = _server_at(upstream.staging or "")
         self._server = server
         self._sources = upstream.sources()
         self._limit = _RateLimit(upstream.rate_limit) if upstream.rate_limit else None
@@ -190,12 +232,15 @@ class RunningUpstream:
 
 
 @asynccontextmanager
-async def run_backend(name: str, upstream: Upstream) -> AsyncIterator[RunningUpstream]:
+async def run_backend(
+    name: str, upstream: Upstream, address: str = ""
+) -> AsyncIterator[RunningUpstream]:
+    """`address` is the sandbox's own for it."""
     if upstream.command:
         async with _started(name, upstream) as started, run_backend(name, started) as running:
             yield running
         return
-    if upstream.app is None and upstream.staging is None:
+    if upstream.is_relayed or (upstream.app is None and upstream.staging is None):
         yield RunningUpstream(upstream, None, None)
         return
     server: HttpServer
