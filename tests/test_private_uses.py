@@ -12,7 +12,6 @@ from typing import Annotated
 from unittest.mock import patch
 
 import pytest
-import sqlalchemy as sa
 import uvicorn
 from pydantic import AfterValidator, Base64Bytes, BaseModel, Field, Secret, SecretBytes, SecretStr
 from starlette.middleware.cors import CORSMiddleware
@@ -62,10 +61,6 @@ def test_pydantic_marks_secrets_and_encodings():
 def test_pydantic_notes_a_bound_after_a_validator():
     schema = compat.schema_of(Annotated[int, AfterValidator(abs), Field(le=5)])
     assert schema["metadata"]["pydantic_js_updates"] == {"le": 5}
-
-
-def test_sqlalchemy_batches_on_request():
-    assert sa.create_engine("sqlite://").dialect.use_insertmanyvalues_wo_returning is False
 
 
 def test_starlette_keeps_preflight_headers():

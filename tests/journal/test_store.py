@@ -74,6 +74,14 @@ async def test_any_text_is_a_key_or_a_caller(url):
         assert await keys(journal) == sorted(texts)
 
 
+async def test_an_outcome_comes_back_whole_and_may_be_kept_for_ever(url):
+    answer = StoredOutcome('"é \\u0000 \\\\x %s {}"'.encode(), shape="shape")
+    async with opened(url) as journal:
+        slot = (await claim(journal, "k")).slot
+        stored = await journal.apply(about(slot, finish, "first", answer, float("inf")))
+        assert (await journal.use(lambda store: store.search()))[1] == [stored]
+
+
 async def test_of_many_connections_to_a_new_journal_one_claims_each_key(url):
     journals = [Journal(url, Clock()) for _ in range(4)]
     claims = [

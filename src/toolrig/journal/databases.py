@@ -5,14 +5,16 @@ import os
 import sqlite3
 import tempfile
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import closing, suppress
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Protocol
 from urllib.parse import unquote
 
 import sqlalchemy as sa
+from pydantic_core import to_json
 
 from toolrig.common.environment import THROWAWAY
 from toolrig.journal.entries import JournalError
@@ -23,12 +25,19 @@ PATIENCE = 5
 
 logger = logging.getLogger("toolrig.journal")
 
+#: SQL for the driver, and its values.
+Fragment = tuple[str, Iterable[object]]
+
 
 class Database(Protocol):
     engine: sa.Engine
     now: sa.ColumnElement[float]
-    #: What stands for a value in the driver's SQL.
-    marker: str
+
+    def one_of(self, texts: Collection[str]) -> Fragment:
+        """What follows a column's name, for it to be one of these."""
+
+    def values(self, table: sa.Table, rows: Sequence[Sequence[object]]) -> Fragment:
+        """These rows, to insert."""
 
     def may_exist(self) -> bool:
         """False where connecting would create the database."""
@@ -67,13 +76,19 @@ def _in_memory() -> Database:
 
 class SQLite:
     now: sa.ColumnElement[float] = sa.func.clock()
-    marker = "?"
 
     def __init__(self, path: Path | None) -> None:
         self._path = path
         self.engine = sa.create_engine(
             "sqlite://", creator=self._connect, poolclass=sa.NullPool, hide_parameters=True
         )
+
+    def one_of(self, texts: Collection[str]) -> Fragment:
+        return f"IN ({','.join('?' * len(texts))})", texts
+
+    def values(self, table: sa.Table, rows: Sequence[Sequence[object]]) -> Fragment:
+        row = f"({','.join('?' * len(table.c))})"
+        return f"VALUES {','.join([row] * len(rows))}", chain(*rows)
 
     def may_exist(self) -> bool:
         return self._path is not None and self._path.exists()
@@ -155,7 +170,6 @@ def _create_private(path: Path) -> None:
 
 class PostgreSQL:
     now: sa.ColumnElement[float] = sa.literal_column("date_part('epoch', clock_timestamp())")
-    marker = "%s"
 
     # Set for each transaction, which also works through a pooler. The idle limit frees the
     # locks of a replica that has frozen.
@@ -186,6 +200,19 @@ class PostgreSQL:
             )
         except ImportError as error:
             raise JournalError("PostgreSQL needs: pip install 'toolrig[postgres]'") from error
+
+    def one_of(self, texts: Collection[str]) -> Fragment:
+        return "= ANY(CAST(%s AS text[]))", [f"{{{','.join(texts)}}}"]  # digests need no quotes
+
+    def values(self, table: sa.Table, rows: Sequence[Sequence[object]]) -> Fragment:
+        """As one text: psycopg is slow to read SQL with many values, and to convert arrays."""
+        names = [str(column.name) for column in table.c]
+        records = [dict(zip(names, row, strict=True)) for row in rows]
+        for record in records:
+            if isinstance(binary := record.get("outcome"), bytes):
+                record["outcome"] = f"\\x{binary.hex()}"
+        text = to_json(records, inf_nan_mode="strings").decode()
+        return f"SELECT * FROM json_populate_recordset(NULL::{table.name}, %s::json)", [text]
 
     def may_exist(self) -> bool:
         return True

@@ -57,8 +57,8 @@ class Store:
             self._database: Database = database_at(url)
         salt = sa.select(tables.salt.c.salt).scalar_subquery()
         self._header = sa.select(self._database.now, tables.version.c.version_num, salt)
-        self._entries = Rows(entries, Entry._make, self._database.marker)
-        self._turns = Rows(turns, Hold._make, self._database.marker)
+        self._entries = Rows(entries, Entry._make, self._database)
+        self._turns = Rows(turns, Hold._make, self._database)
         self._connection: sa.Connection | None = None
         self._salt = b""
 
@@ -144,12 +144,12 @@ class Store:
         inputs = [*map(salt, {each for step in steps for each in step.inputs})]
         # Each condition is that of an index.
         wanted = {
-            "slot IN ({})": {slot for step in steps for slot in step.slots},
-            "fingerprint IN ({}) AND delivery != 'sent'": inputs,
-            "as_sent IN ({}) AND delivery != 'sent'": inputs,
-            "latest IN ({})": [*map(salt, {each for step in steps for each in step.callers})],
+            "slot {}": {slot for step in steps for slot in step.slots},
+            "fingerprint {} AND delivery != 'sent'": inputs,
+            "as_sent {} AND delivery != 'sent'": inputs,
+            "latest {}": [*map(salt, {each for step in steps for each in step.callers})],
         }
-        records = {"record IN ({})": {record for step in steps for record in step.records}}
+        records = {"record {}": {record for step in steps for record in step.records}}
         held = self._turns.load(connection, records)
         return Page(now, self._entries.load(connection, wanted), held, self._salt)
 

@@ -79,6 +79,7 @@ class _Actions(Provider):
                     " the action and skip its gates. Remove it."
                 )
         await self.hosted.enter()
+        self.hosted.running.ledger.announce()
         try:
             yield
         finally:
