@@ -73,6 +73,8 @@ class Writes(RuleBasedStateMachine):
     @initialize(**calls, **kinds)
     def first_call(self, **how):
         self.call(**how)
+        if "invoice" in self.start:  # it takes two to take turns
+            self.call(**how)
 
     @FEW
     @rule(**calls, **kinds)

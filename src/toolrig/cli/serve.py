@@ -100,7 +100,7 @@ def _serve_http(host: str, port: int, workers: int, root_path: str) -> None:
 
 
 def _check_journal(app: "AppDefinition[Any]", host: str, workers: int) -> None:
-    from toolrig.runtime.writes.ledger import journal_for
+    from toolrig.runtime.ledger import journal_for
 
     journal, is_local = journal_for(app), host == "localhost"
     with suppress(ValueError):

@@ -20,10 +20,10 @@ from toolrig.journal.claims import Applicant
 from toolrig.runtime.actions import Action
 from toolrig.runtime.definition import AppDefinition
 from toolrig.runtime.gates import Counter, MemoryCounter, RedisCounter
+from toolrig.runtime.ledger import Ledger
 from toolrig.runtime.messages import Request
 from toolrig.runtime.signatures import BoundFunction
 from toolrig.runtime.threads import Threads
-from toolrig.runtime.writes.ledger import Ledger
 
 T = TypeVar("T")
 

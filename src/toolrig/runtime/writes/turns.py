@@ -9,7 +9,7 @@ from toolrig.contract.errors import Unavailable
 from toolrig.journal.entries import CommitInDoubt, Operation, Page, about, digest
 from toolrig.journal.turns import Taker, Wait
 from toolrig.runtime.call import RunningCall
-from toolrig.runtime.writes.ledger import pauses
+from toolrig.runtime.ledger import pauses
 
 _ID = re.compile(r"(^|_)ids?$|[a-z]Ids?$")
 

@@ -12,10 +12,10 @@ from toolrig.journal.claims import Applicant, Intent, Obstacle
 from toolrig.journal.entries import Entry, about, lift
 from toolrig.runtime.approvals import seal, unseal
 from toolrig.runtime.call import Resources, RunningCall
+from toolrig.runtime.ledger import pauses
 from toolrig.runtime.messages import Outcome, refusal
 from toolrig.runtime.writes import answers
 from toolrig.runtime.writes.attempts import Attempt, run_idempotent
-from toolrig.runtime.writes.ledger import pauses
 from toolrig.runtime.writes.reconciling import reconcile
 from toolrig.runtime.writes.turns import RecordTurn
 
