@@ -273,7 +273,7 @@ def let_go_at_once(self, page, in_doubt, let_go=turns.Taker.let_go):
 BUGS = {
     "no claim is stored": (claims.Applicant, "claim", claim_in_memory, "twice"),
     "no time to settle": (Writes, "settle_after", 0, "twice"),
-    "no tenants": (claims, "_names", names_without_tenants, "a result crossed"),
+    "no tenants": (claims, "_names", names_without_tenants, "a result crossed|a false success"),
     "no input as sent": (claims._Reading, "has_input_of", equal_once_decoded, "twice|another call"),
     "no last write": (
         claims._Reading,
@@ -300,5 +300,6 @@ def test_it_finds_a_planted_bug(monkeypatch, bug):
     monkeypatch.setattr(*change)
     monkeypatch.setattr(Writes, "start", STARTS.get(bug, {}))
     unshrunk = settings(SETTINGS, phases=[Phase.generate], report_multiple_bugs=False)
-    with pytest.raises(AssertionError, match=found):
+    # Where a write should have been found, and was not, a gate or the handler may refuse first.
+    with pytest.raises(AssertionError, match=f"{found}|a false refusal"):
         run_state_machine_as_test(Writes, settings=unshrunk)
