@@ -112,10 +112,11 @@ def test_a_crash_behind_a_look_up_is_found_and_shrunk_the_same_way_each_time(sho
     assert "--fuzz --seed 3" in first["rerun"]
 
 
-def test_the_sdks_lenient_defaults_fail_and_its_refusals_are_not_crashes(shop):
+def test_the_sdks_lenient_defaults_are_one_warning_and_its_refusals_are_not_crashes(shop):
     outcome = shop.write("fuzzed.py", ON_THE_SDK).test("--fuzz", only="fuzz")
 
-    assert outcome.failed == {"fuzz:order:true_for_number", "fuzz:order:misspelt"}
+    assert outcome.having("warned") == {"fuzz:order:true_for_number", "fuzz:order:misspelt"}
+    assert (outcome.exit_code, outcome.output.count("strict validation")) == (0, 1)
     assert "dryrun for dry_run" in outcome.checks["fuzz:order:misspelt"]["message"]
 
 

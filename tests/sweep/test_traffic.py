@@ -129,7 +129,7 @@ def test_an_example_that_steers(sweep, quoted, rule):
             return await bank("GET", "/" + {quoted})
     """
     outcome = sweep(code, 'tools.subject.examples = [{ book = "payments" }]', "argument")
-    assert outcome.checks["argument:subject:steered"]["facts"].get("rule") == rule
+    assert outcome.checks["argument:subject:text"]["facts"].get("rule") == rule
 
 
 def test_the_file_says_which_requests_read(sweep):

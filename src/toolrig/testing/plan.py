@@ -88,7 +88,7 @@ def _not_listed(id: str, tool: str | None, error: Exception) -> Check:
 
 
 def _why_not(run: Run, tool: ToolUnderTest) -> Verdict | None:
-    if not tool.has_examples and not tool.entry.failing_examples:
+    if not (tool.has_examples or tool.entry.cases or tool.entry.failing_examples):
         return skipped(
             "The file gives no examples for it.", fix="Add examples under [tools.<name>]."
         )

@@ -103,15 +103,18 @@ def _mentioned_callers(config: Config) -> Iterator[tuple[Place, str]]:
         for key in ("allow", "deny", "examples_for", "hides"):
             for caller in getattr(tool, key) or ():
                 yield ("tools", name, key), caller
-        for position, example in enumerate(tool.failing_examples):
-            if example.caller:
-                yield ("tools", name, "failing_examples", position, "as"), example.caller
+        for key in ("cases", "failing_examples"):
+            for position, example in enumerate(getattr(tool, key)):
+                if example.caller:
+                    yield ("tools", name, key, position, "as"), example.caller
 
 
 def _tool(config: Config, place: Place, tool: ToolEntry) -> Iterator[Mistake]:
-    for effect in tool.effects:
-        if effect not in config.effects:
-            yield (*place, "effects"), unknown("effect", effect, config.effects)
+    stated = {(*place, "cases", n): case.effects for n, case in enumerate(tool.cases)}
+    for where, effects in {place: tool.effects, **stated}.items():
+        for effect in effects or ():
+            if effect not in config.effects:
+                yield (*where, "effects"), unknown("effect", effect, config.effects)
     for upstream in tool.degrades if isinstance(tool.degrades, list) else ():
         if upstream not in config.upstreams:
             yield (*place, "degrades"), unknown("upstream", upstream, config.upstreams)

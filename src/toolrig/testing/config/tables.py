@@ -8,7 +8,16 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, PrivateAttr, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    JsonValue,
+    PrivateAttr,
+    field_validator,
+    model_validator,
+)
+from pydantic_core import to_jsonable_python
 
 from toolrig.common.addresses import Address
 from toolrig.common.environment import TOKEN_VARIABLE
@@ -31,6 +40,8 @@ CHILD = ["{python}", "-m", "toolrig.cli.child"]
 ANONYMOUS = "anonymous"
 
 Denial = Literal["hidden", "forbidden"]
+Kind = Literal["text", "path", "sql", "syntax", "fixed"]
+Stated = Annotated[JsonValue, BeforeValidator(to_jsonable_python)]
 Url = Annotated[str, Field(pattern=r"^https?://[^\s/]+")]
 
 
@@ -90,6 +101,17 @@ class FailingExample(Section):
     caller: Words | None = Field(None, alias="as")
 
 
+class ExampleCase(Section):
+    """An example that says more."""
+
+    arguments: Arguments = Field(default_factory=dict)
+    returns: Stated = None
+    contains: Stated = None
+    #: In place of the tool's.
+    effects: dict[str, Amount] | None = None
+    caller: Words | None = Field(None, alias="as")
+
+
 class ToolEntry(Section):
     allow: list[str] | None = None
     deny: list[str] = Field(default_factory=list)
@@ -101,6 +123,7 @@ class ToolEntry(Section):
     )
     #: Whether its examples are a probe's guesses, which no recording or document can judge.
     made_up: bool = False
+    cases: list[ExampleCase] = Field(default_factory=list)
     failing_examples: list[FailingExample] = Field(default_factory=list)
     effects: dict[str, Amount] = Field(default_factory=dict)
     hides: dict[str, Annotated[list[Words], Field(min_length=1)]] = Field(default_factory=dict)
@@ -108,6 +131,8 @@ class ToolEntry(Section):
     degrades: bool | list[str] = False
     #: Fields of its result that differ from call to call.
     volatile: list[str] = Field(default_factory=list)
+    #: What an argument is, where its name and its example do not tell.
+    kinds: dict[str, Kind] = Field(default_factory=dict)
     rules: dict[str, Level] = Field(default_factory=dict)
 
 

@@ -110,6 +110,9 @@ def _unknown_names(run: "Run") -> Iterator[Mistake]:
             yield ("tools", name), unknown("tool", name, run.tools) + turned_away
         elif entry.key and (known := run.tools[name].parameters) and entry.key not in known:
             yield ("tools", name, "key"), unknown("argument", entry.key, known)
+        elif known := run.tools[name].parameters:
+            for each in sorted(entry.kinds.keys() - known):
+                yield ("tools", name, "kinds", each), unknown("argument", each, known)
 
 
 async def _try_the_effects(run: "Run", case: Case) -> None:

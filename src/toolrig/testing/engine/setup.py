@@ -247,7 +247,9 @@ def _not_again(error: Exception) -> str:
 
 def _new_folder(stack: AsyncExitStack) -> Path:
     folder = tempfile.TemporaryDirectory(prefix="toolrig-", ignore_cleanup_errors=True)
-    return Path(stack.enter_context(folder))
+    # One level down, so that a path which climbs out of it is still in the case's own folder.
+    (tmp := Path(stack.enter_context(folder), "tmp")).mkdir()
+    return tmp
 
 
 class ProjectModules:

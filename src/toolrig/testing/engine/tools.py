@@ -44,7 +44,8 @@ class ToolUnderTest:
     def sign_of_writing(self) -> str | None:
         """What speaks against a claim to be read-only."""
         signs = {
-            "the file gives it effects": any(self.effects.values()),
+            "the file gives it effects": any(self.effects.values())
+            or any(any((case.effects or {}).values()) for case in self.entry.cases),
             "it takes an idempotency key": self.key,
             "it is also marked destructive": object_at(self.listing, "annotations").get(
                 "destructiveHint"
@@ -102,16 +103,21 @@ class ToolUnderTest:
 
     @property
     def has_examples(self) -> bool:
-        return bool(self.entry.examples or self.entry.examples_for)
+        return bool(self.examples())
 
     def examples(self, caller: str | None = None) -> Sequence[Json]:
-        """The caller's own, else the shared ones, else those of the caller who may run it."""
+        """The caller's own, else the shared ones, else another caller's, else plain cases."""
         own = self.entry.examples_for
         return (
             own.get(caller or self.actor)
             or self.entry.examples
             or own.get(self.actor)
             or next(iter(own.values()), [])
+            or [
+                case.arguments
+                for case in self.entry.cases
+                if case.effects in (None, self.effects) and case.caller in (None, self.actor)
+            ]
         )
 
     def occasion(self, caller: str, arguments: Mapping[str, JsonValue]) -> Occasion:

@@ -7,8 +7,8 @@ from functools import partial
 
 from pydantic import JsonValue
 
-from toolrig.common.json import as_text, leaves
-from toolrig.testing.config.tables import FailingExample
+from toolrig.common.json import as_text, leaves, parts, unpacked
+from toolrig.testing.config.tables import ExampleCase, FailingExample
 from toolrig.testing.effects import CHANGED
 from toolrig.testing.engine.case import MCP, CallResult, MeasuredCall
 from toolrig.testing.engine.pool import Group
@@ -20,7 +20,7 @@ from toolrig.testing.families.rules import worst
 from toolrig.testing.families.scenario import START_ANEW, confirmed, used_up
 from toolrig.testing.families.traffic import FLAG_IT, keeps_credentials, read_writes
 from toolrig.testing.message_shapes import refused_result
-from toolrig.testing.results import Verdict, failed, passed, skipped, warned
+from toolrig.testing.results import Status, Verdict, failed, passed, skipped, warned
 from toolrig.testing.rulebook import broke
 from toolrig.testing.wording import says_it_failed
 
@@ -34,6 +34,8 @@ async def checks(run: Run, tool: ToolUnderTest) -> Iterable[Check]:
     found = []
     owners = [each for each in tool.entry.examples_for if each not in (tool.actor, *tool.denied)]
     callers = [] if tool.entry.allow == [] else [tool.actor, *owners]
+    if not (tool.entry.examples or tool.entry.examples_for):
+        callers = []
     for via, suffix in run.surfaces():
         for caller in callers:
             whose = "" if caller == tool.actor else f"{caller}:"
@@ -41,6 +43,10 @@ async def checks(run: Run, tool: ToolUnderTest) -> Iterable[Check]:
                 id = f"example:{tool.name}:{whose}{index + 1}{suffix}"
                 judge = partial(_succeeds, run, tool, caller, index, via)
                 found.append(Check(id, tool.name, judge, {"caller": caller, "surface": via}))
+        for number, case in enumerate(tool.entry.cases, 1):
+            id = f"example:{tool.name}:case:{number}{suffix}"
+            facts = {"caller": case.caller or tool.actor, "surface": via}
+            found.append(Check(id, tool.name, partial(_as_stated, run, tool, case, via), facts))
         for number, example in enumerate(tool.entry.failing_examples, 1):
             id = f"example:{tool.name}:failing:{number}{suffix}"
             facts = {"caller": example.caller or tool.actor, "surface": via}
@@ -56,6 +62,50 @@ async def _succeeds(run: Run, tool: ToolUnderTest, caller: str, index: int, via:
         return await _judge(run, tool, measured)
 
     return await confirmed(run, tool, judge)
+
+
+async def _as_stated(run: Run, tool: ToolUnderTest, case: ExampleCase, via: str) -> Verdict:
+    measured = await run.measured_call(tool, case.caller, case.arguments, via=via)
+    tool = tool if case.effects is None else replace(tool, effects=case.effects)
+    verdict = await _judge(run, tool, measured)
+    result = unpacked(measured.answer.said)
+    if not measured.answer.ok or measured.invented:
+        return verdict
+    if case.returns is not None and not any(
+        _equal(case.returns, each) for each in (result, measured.answer.said)
+    ):
+        wanted = f"should be {as_text(case.returns)}"
+    elif case.contains is not None and not any(
+        _holds(each, case.contains) for _, each in (*parts(result), ((), measured.answer.said))
+    ):
+        wanted = f"should contain {as_text(case.contains)}"
+    else:
+        return verdict
+    wrong = failed(
+        "The call succeeded, but its result is not the one in the file.",
+        evidence=[f"it is {as_text(result)}", f"it {wanted}"],
+        fix="Fix the tool, or correct the case.",
+        timeline=verdict.timeline,
+        facts={name: fact for name, fact in verdict.facts.items() if name != "rule"},
+    )
+    return wrong if verdict.status is Status.PASSED else worst([verdict, wrong]) or wrong
+
+
+def _equal(one: JsonValue, other: JsonValue) -> bool:
+    """In Python, true is 1."""
+    flags = [{path for path, it in leaves(each) if isinstance(it, bool)} for each in (one, other)]
+    return one == other and flags[0] == flags[1]
+
+
+def _holds(value: JsonValue, part: JsonValue, *, inside: bool = False) -> bool:
+    """A table may have more fields, and a list more items. Only text on its own may be a piece."""
+    if isinstance(part, dict) and isinstance(value, dict):
+        return all(it in value and _holds(value[it], part[it], inside=True) for it in part)
+    if isinstance(part, list) and isinstance(value, list):
+        return all(any(_holds(each, item, inside=True) for each in value) for item in part)
+    if isinstance(part, str) and isinstance(value, str) and not inside:
+        return part in value
+    return _equal(value, part)
 
 
 def _outcome(run: Run, tool: ToolUnderTest, measured: MeasuredCall) -> Verdict | None:
@@ -94,7 +144,7 @@ async def _judge(run: Run, tool: ToolUnderTest, measured: MeasuredCall) -> Verdi
         _outcome(run, tool, measured),
     ]
     verdict = worst(found) or held
-    if not (measured.went_well(tool) or measured.invented):
+    if not (measured.went_well(run.tools[tool.name]) or measured.invented):
         verdict = await used_up(run, tool, measured) or verdict
     facts: Json = {"empty": is_empty(measured.answer.value), "error": measured.answer.error}
     facts["branches"] = list(measured.branches)

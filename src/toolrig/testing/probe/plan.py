@@ -48,7 +48,7 @@ def probe_config(subject: Subject, env: Mapping[str, str], deadline: float | Non
     tokens = {name: each.token for name, each in subject.callers.items() if each.token}
     unfaked = {"app": None, "staging": None, "port": None, "credential": None, "rate_limit": None}
     unfaked |= {"command": None, "address": None}
-    uncounted: dict[str, object] = {"effects": {}, "failing_examples": []}
+    uncounted: dict[str, object] = {"effects": {}, "cases": [], "failing_examples": []}
     changes = {
         "command": config.command or [*CHILD, str(config.target)],
         "target": None,

@@ -27,6 +27,6 @@ async def checks(run: Run, tool: ToolUnderTest) -> Iterable[Check]:
     found = [Check(f"fuzz:{tool.name}:valid", tool.name, judge, {"seed": run.fuzz_seed})]
     for kind, cases in mutations(tool).items():
         found.append(
-            Check(f"fuzz:{tool.name}:{kind}", tool.name, partial(refuses, run, tool, cases))
+            Check(f"fuzz:{tool.name}:{kind}", tool.name, partial(refuses, run, tool, kind, cases))
         )
     return found

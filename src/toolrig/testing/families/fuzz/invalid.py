@@ -13,7 +13,8 @@ from toolrig.testing.engine.case import Case
 from toolrig.testing.engine.run import Run
 from toolrig.testing.engine.tools import Json, ToolUnderTest
 from toolrig.testing.families.fuzz.crashes import crashed, try_input
-from toolrig.testing.results import Verdict, failed, passed
+from toolrig.testing.results import Verdict, failed, passed, warned
+from toolrig.testing.rulebook import broke
 
 MOST_OF_A_KIND = 40
 #: None of these is a form that a lenient server may rightly read, as "5" is for 5.
@@ -91,17 +92,27 @@ def _places(example: Json) -> Iterator[tuple[Path, JsonValue]]:
             yield path, value
 
 
+ACCEPTED = "was accepted"
+#: Frameworks let these through for every tool, so they are one finding for the server.
+LAX_KINDS = ("true_for_number", "misspelt")
 FIX = "Check the input strictly before anything runs: exact types, and no unknown names."
 
 
-async def refuses(run: Run, tool: ToolUnderTest, mutations: Sequence[Mutation]) -> Verdict:
+async def refuses(
+    run: Run, tool: ToolUnderTest, kind: str, mutations: Sequence[Mutation]
+) -> Verdict:
     async with run.case(strict=False) as case:
+        lax: Verdict | None = None
         for mutation in mutations:
-            if fault := await _fault(case, tool, mutation.arguments):
+            fault = await _fault(case, tool, mutation.arguments)
+            if fault == ACCEPTED and kind in LAX_KINDS:
+                lax = lax or _lax(mutation, case)
+            elif fault:
                 break
         else:
             count = len(mutations)
-            return passed(f"Refused {count} invalid input{'s' * (count > 1)}, with no effect.")
+            held = passed(f"Refused {count} invalid input{'s' * (count > 1)}, with no effect.")
+            return lax or held
         arguments, timeline = mutation.arguments, list(case.timeline)
         needed = {mutation.argument, *required_names(tool.listing["inputSchema"])}
         for name in [each for each in arguments if each in tool.parameters and each not in needed]:
@@ -117,6 +128,17 @@ async def refuses(run: Run, tool: ToolUnderTest, mutations: Sequence[Mutation]) 
     )
 
 
+def _lax(mutation: Mutation, case: Case) -> Verdict:
+    verdict = warned(
+        f"Invalid input {ACCEPTED}: {mutation.what}.",
+        evidence=[as_text(mutation.arguments)],
+        fix="This is usually the framework's default. Turn on its strict validation, once.",
+        timeline=list(case.timeline),
+        facts={"arguments": mutation.arguments},
+    )
+    return broke("lax", verdict)
+
+
 async def _fault(case: Case, tool: ToolUnderTest, arguments: Mapping[str, JsonValue]) -> str | None:
     before = await case.measure(tool.actor)
     answer = await try_input(case, tool, arguments)
@@ -124,5 +146,5 @@ async def _fault(case: Case, tool: ToolUnderTest, arguments: Mapping[str, JsonVa
         return "crashed or hung the tool"
     had_effects = (await case.moved(before)).differences({})
     if answer.ok:
-        return "was accepted"
+        return ACCEPTED
     return "was refused, but had effects" if had_effects else None

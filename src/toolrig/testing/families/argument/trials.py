@@ -1,0 +1,167 @@
+"""Calls with varied arguments, and all that each was seen to do."""
+
+import re
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+from pydantic import JsonValue
+
+from toolrig.common.json import as_text
+from toolrig.testing.effects import EffectDiff
+from toolrig.testing.engine.case import CallResult, Case
+from toolrig.testing.engine.pool import Group
+from toolrig.testing.engine.run import Run
+from toolrig.testing.engine.runner import Stopped
+from toolrig.testing.engine.tools import Json
+from toolrig.testing.families.argument.kinds import Argument
+from toolrig.testing.families.scenario import Baseline
+from toolrig.testing.results import Event, Status, Verdict, skipped
+from toolrig.testing.rulebook import RULEBOOK, broke
+from toolrig.testing.sandbox import UpstreamRequest
+from toolrig.testing.wording import says_it_failed
+
+_WORD = re.compile(r"[\w.:+-]+|.", re.DOTALL)
+#: A longer word that differs from call to call could hide an argument, as base64 does.
+_LONGEST_ID = 64
+
+
+def nothing_lasts(run: Run) -> bool:
+    """Whether whatever a call writes is gone with its case."""
+    config = run.config
+    if config.url or config.reach or not all(map(run.factory.is_rebuilt, config.upstreams)):
+        return False
+    is_own = run.factory.gives_own_folder if run.factory.is_process else run.fresh
+    return (is_own or run.has_upstreams) and all(it.starts_fresh for it in run.effects.values())
+
+
+@dataclass(frozen=True)
+class Trial:
+    arguments: Json
+    answer: CallResult
+    requests: Sequence[UpstreamRequest]
+    moved: EffectDiff
+    timeline: Sequence[Event]
+    #: The case's folder.
+    tmp: str
+    #: Whether its answer may rest on what the stand-in made up.
+    invented: bool
+
+    @property
+    def ok(self) -> bool:
+        return self.answer.ok and not says_it_failed(self.answer.said)
+
+    @property
+    def stored(self) -> dict[str, JsonValue]:
+        """The effects that it changed."""
+        return {name: it for name, it in self.moved.after.items() if self.moved.changed(name)}
+
+    @cached_property
+    def said(self) -> str:
+        answer = self.answer
+        return (as_text(answer.said) if answer.ok else answer.message).replace(self.tmp, "")
+
+    @cached_property
+    def did(self) -> str:
+        """Its requests and effects. Empty if it has none."""
+        seen: list[object] = [
+            [str(each), each.query, each.body.decode("latin-1"), {**each.headers, "host": ""}]
+            for each in self.requests
+        ]
+        return "".join(map(as_text, [*seen, *self.stored.items()])).replace(self.tmp, "")
+
+    @property
+    def whole(self) -> str:
+        return f"{self.did} {self.said}"
+
+
+@dataclass
+class Trials:
+    """A tool that writes gets a new case for each call. Any other gets one for each check."""
+
+    clean: Baseline
+    group: Group = "main"
+    #: What the example leaves in its case's folder, once that is known.
+    files: list[Path] = field(default_factory=list)
+    _made: dict[tuple[str, int], Trial] = field(default_factory=dict)
+    _stack: AsyncExitStack = field(default_factory=AsyncExitStack)
+    _kept: Case | None = None
+
+    @property
+    def writes(self) -> bool:
+        return self.clean.tool.writes or bool(self.clean.tool.sign_of_writing)
+
+    @asynccontextmanager
+    async def session(self, group: Group = "main") -> AsyncIterator["Trials"]:
+        """For one check. A failure is confirmed with calls of its own."""
+        async with AsyncExitStack() as stack:
+            made = self._made if group == "main" else {}
+            yield Trials(self.clean, group, self.files, made, stack)
+
+    @asynccontextmanager
+    async def case(self) -> AsyncIterator[Case]:
+        run = self.clean.run
+        if self.writes and not run.shares:
+            async with run.case(strict=False) as case:
+                yield await self._started(case)
+            return
+        if self._kept is None:
+            opening = run.case(strict=False, claim=await self.clean.claim(self.group))
+            self._kept = await self._started(await self._stack.enter_async_context(opening))
+        yield self._kept
+
+    async def _started(self, case: Case) -> Case:
+        """What a command does as it starts is no part of a call."""
+        if case.config.command and not self.clean.run.shares:
+            await case.listing(self.clean.tool.actor)
+        return case
+
+    async def of(self, arguments: Json, nth: int = 0) -> Trial:
+        """The same call is made again only for another `nth`."""
+        key = as_text(arguments), nth
+        if key not in self._made:
+            async with self.case() as case:
+                self._made[key] = await self.call(case, arguments)
+        return self._made[key]
+
+    async def call(self, case: Case, arguments: Json) -> Trial:
+        tool = self.clean.tool
+        before = await case.measure(tool.actor) if self.writes else None
+        requests, events = len(case.sandbox.requests), len(case.timeline)
+        answer = await case.call(tool, arguments)
+        if answer.unanswered:
+            message = "A call with a varied argument got no answer, so no more were tried."
+            raise Stopped(skipped(message, timeline=case.timeline[events:]))
+        sent = case.sandbox.requests[requests:]
+        moved = await case.moved(before) if before else EffectDiff({}, {})
+        invented = self.clean.invented or any(each.invented for each in sent)
+        return Trial(
+            arguments, answer, sent, moved, case.timeline[events:], str(case.tmp), invented
+        )
+
+    async def alike(self, first: Trial, other: Trial, view: str = "whole", nth: int = 1) -> bool:
+        """Whether they differ only where a repeat of the first does too, as in ids and times."""
+        if getattr(first, view) == getattr(other, view):
+            return True
+        ours, theirs = (_WORD.findall(getattr(each, view)) for each in (first, other))
+        if len(ours) != len(theirs) and self.writes:
+            return False
+        again = _WORD.findall(getattr(await self.of(first.arguments, nth), view))
+        return again == theirs or (
+            len(ours) == len(theirs) == len(again)
+            and all(
+                mine == its or (mine != repeat and len(mine) <= _LONGEST_ID)
+                for mine, its, repeat in zip(ours, theirs, again, strict=True)
+            )
+        )
+
+
+def finding(
+    rule: str, argument: Argument | None, message: str, fix: str, *trials: Trial, sure: bool = True
+) -> Verdict:
+    """With the calls that show it."""
+    status = Status.FAILED if sure and RULEBOOK[rule].level == "fail" else Status.WARNED
+    verdict = Verdict(status, message, fix=fix, facts={"argument": str(argument or "")})
+    return broke(rule, replace(verdict, timeline=[it for each in trials for it in each.timeline]))
