@@ -34,7 +34,9 @@ def nothing_lasts(run: Run) -> bool:
     if config.url or config.reach or not all(map(run.factory.is_rebuilt, config.upstreams)):
         return False
     is_own = run.factory.gives_own_folder if run.factory.is_process else run.fresh
-    return (is_own or run.has_upstreams) and all(it.starts_fresh for it in run.effects.values())
+    # With no upstream named, only the file's word says that it reaches no real service.
+    is_closed = run.has_upstreams or (is_own and config.sandboxed)
+    return is_closed and all(each.starts_fresh for each in run.effects.values())
 
 
 @dataclass(frozen=True)
