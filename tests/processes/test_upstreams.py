@@ -23,8 +23,7 @@ def has_ended(pid):
     return not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
 
 
-def test_it_is_struck_seeded_started_anew_and_ended(tmp_path, monkeypatch):
-    monkeypatch.setenv("PIDS", str(tmp_path))
+def test_it_is_struck_seeded_started_anew_and_ended(started):
     setup = ["{python}", "-S", "-c", SEED, "{upstreams.notes}"]
     with Sandbox({"notes": Upstream(command=FAKE)}, setup=setup) as sandbox:
         assert sandbox.requests == []
@@ -35,7 +34,7 @@ def test_it_is_struck_seeded_started_anew_and_ended(tmp_path, monkeypatch):
         assert sandbox.get("notes", "/") == ["seed"]
         filled = sandbox.filled(Command(["x", "--api={upstreams.notes}/v1", '{"a": 1}']))
         assert filled.argv == ["x", f"--api={sandbox.address('notes')}/v1", '{"a": 1}']
-    assert [psutil.pid_exists(int(each.name)) for each in tmp_path.iterdir()] == [False, False]
+    assert list(map(psutil.pid_exists, started())) == [False, False]
 
 
 @pytest.mark.parametrize(

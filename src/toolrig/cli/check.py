@@ -52,6 +52,7 @@ def command(
     \b
       toolrig check -- python server.py
       toolrig check http://127.0.0.1:8000/mcp
+      toolrig check 'http://127.0.0.1:{port}/mcp' -- node server.js --port {port}
       toolrig check server:mcp
       toolrig check mcp.json --server NAME
       toolrig check toolrig.toml

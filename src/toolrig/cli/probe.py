@@ -57,6 +57,7 @@ def command(
     \b
       toolrig probe -- npx -y some-server
       toolrig probe -e API_KEY=made-up -- python server.py
+      toolrig probe 'http://127.0.0.1:{port}/mcp' -- node server.js --port {port}
       toolrig probe server:mcp
       toolrig probe mcp.json --server NAME
 

@@ -1,4 +1,5 @@
 from .issuer import Issuer as Issuer
+from .programs import ListeningCommand as ListeningCommand
 from .requirements import TRANSPORTS as TRANSPORTS
 from .requirements import KnownFailure as KnownFailure
 from .requirements import Manifest as Manifest

@@ -66,7 +66,7 @@ async def plan(run: Run, selection: Selection | None = None, gate: bool = False)
 async def _opening(run: Run) -> list[Check]:
     """What needs no description. It has a case to itself, since it sends broken messages."""
     callers = {
-        caller: inspection.CallerCredential(*run.config.credential(caller))
+        caller: inspection.CallerCredential.of(run.config, caller)
         for caller, seen in run.seen_by.items()
         if seen
     }

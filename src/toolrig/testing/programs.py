@@ -55,7 +55,7 @@ def check_own_address(name: str, address: str) -> None:
         if parts.scheme not in ("", "https") and is_here and f":{PORT}" in address:
             return
     raise ValueError(
-        f"With `command`, `{name}` should be like http://127.0.0.1:{PORT}, without TLS. "
+        f"With a command, {name} should be like http://127.0.0.1:{PORT}, without TLS. "
         f"toolrig picks the port, and gives it to the command as {PORT} and in PORT."
     )
 

@@ -51,6 +51,7 @@ class McpTransport(Transport):
         self._channel_for, self._revision, self._reply_limit = channel_for, revision, reply_limit
         self._callers: dict[str | None, _Caller] = {}
         self._owned: HttpServer | None = None
+        self._ended: list[Channel] = []
         #: Whether a tool takes a key, from someone who knows. It saves listing the tools.
         self.takes_key: Callable[[str], bool] | None = None
 
@@ -116,14 +117,16 @@ class McpTransport(Transport):
         return channel.last_output if isinstance(channel, StdioChannel) else ""
 
     async def kill(self) -> None:
-        """End every process at once. The next call starts another."""
-        for caller in list(self._callers.values()):
+        """End every process at once. The next call starts another, or on HTTP a new session."""
+        for token, caller in list(self._callers.items()):
             if isinstance(caller.session.channel, StdioChannel):
                 await caller.session.channel.kill()
+            else:
+                self._ended.append(self._callers.pop(token).session.channel)
 
     async def aclose(self) -> None:
         await super().aclose()
-        channels = [caller.session.channel for caller in self._callers.values()]
+        channels = [*(caller.session.channel for caller in self._callers.values()), *self._ended]
         if len(channels) == 1:
             await channels[0].aclose()
         else:

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from toolrig.common.text import unknown
+from toolrig.testing.config.callers import ISSUER_PARTS
 from toolrig.testing.config.cases import MODEL_FAMILIES, ids_of
 from toolrig.testing.config.source import Mistake, Place, Source
 from toolrig.testing.config.tables import ANONYMOUS, Config, ToolEntry
@@ -34,24 +35,27 @@ def broken_references(config: Config) -> Iterator[Mistake]:
     yield from _unknown_cases(config)
     yield from _unpassable_texts(config)
     yield from _unreachable_upstreams(config)
-    if config.sealed and config.url:
+    yield from _unusable_callers(config)
+    if config.sealed and config.runs_already:
         yield ("sealed",), "A server at a URL is running already, so it cannot be sealed."
-    if config.token_header and config.command:
+    if config.token_header and config.on_stdio:
         yield ("token_header",), "A command has no headers. Name its variable with token_env."
-    if config.env and config.url:
+    if config.env and config.runs_already:
         yield ("env",), "A server at a URL is running already, so env cannot reach it."
-    if config.reach and config.url:
+    if config.reach and config.runs_already:
         yield ("reach",), "A server at a URL is running already, and reaches whatever it likes."
     for name, upstream in config.upstreams.items():
-        if config.url and not upstream.port:
+        if config.runs_already and not upstream.port:
             yield ("upstreams", name), "A server at a URL finds an upstream only at a fixed port."
 
 
 def unusable_tokens(config: Config) -> Iterator[Mistake]:
     for name, caller in config.callers.items():
-        if not caller.credential():
+        if not (caller.token or caller.token_env):
+            continue
+        if not (token := caller.credential()):
             yield ("callers", name, "token_env"), f"The variable {caller.token_env} is not set."
-        elif not (caller.credential().isascii() and caller.credential().isprintable()):
+        elif not (token.isascii() and token.isprintable()):
             yield ("callers", name), "A token travels in a header, so it must be printable ASCII."
 
 
@@ -69,6 +73,30 @@ def _unknown_cases(config: Config) -> Iterator[Mistake]:
         family = id.partition(":")[0]
         if (ids.get(family) or family == "contract") and not ids_matching(id, ids[family]):
             yield ("known_failures", id), unknown("check", id, ids[family])
+
+
+def _unusable_callers(config: Config) -> Iterator[Mistake]:
+    told = False
+    for place, text in config.launch_texts():
+        for name in re.findall(r"\{(issuer(?:\.\w*)?)\}", text):
+            told = True
+            if name not in (known := ["issuer", *(f"issuer.{each}" for each in ISSUER_PARTS)]):
+                yield place, unknown("placeholder", name, known)
+            elif not config.has_issuer:
+                yield place, "There is an issuer only once a caller has `claims`."
+    for name, caller in config.callers.items():
+        if caller.has_own_process and not config.command:
+            yield ("callers", name), "env and args need a `command`, to start anew for this caller."
+        if caller.headers and config.on_stdio:
+            yield (
+                ("callers", name, "headers"),
+                "A command on stdio has no headers. Use env or args.",
+            )
+        if caller.claims is not None and not told:
+            complaint = 'Tell the server of the issuer: put "{issuer}" in `command` or `env`.'
+            yield ("callers", name, "claims"), complaint
+        if not (caller.has_token or caller.headers or config.command):
+            yield ("callers", name), "Give one of token, token_env, claims or headers."
 
 
 def _unreachable_upstreams(config: Config) -> Iterator[Mistake]:
@@ -202,6 +230,8 @@ def _explained(error: ErrorDetails) -> Mistake:
         return place, unknown("value", str(error["input"]), choices)
     if kind == "string_pattern_mismatch" and place[-1] == "url":
         return place, "This should start with http:// or https://."
+    if kind == "string_pattern_mismatch" and place[-1] == "[key]":
+        return place[:-1], "A header's name has only letters, digits and hyphens."
     if kind == "model_type" and place[0] == "callers":
         return place, 'This should be { token = "..." } or { token_env = "NAME" }.'
     return place, IN_TOML_TERMS.get(kind, error["msg"].removeprefix("Value error, "))

@@ -22,6 +22,7 @@ from pydantic_core import to_jsonable_python
 from toolrig.common.addresses import Address
 from toolrig.common.environment import TOKEN_VARIABLE
 from toolrig.common.json import JsonObject, object_at
+from toolrig.testing.config.callers import CallerEntry, HeaderName
 from toolrig.testing.config.cases import (
     EndToEndCase,
     InterpretationCase,
@@ -32,6 +33,7 @@ from toolrig.testing.config.source import Arguments, Argv, Place, Section, Sourc
 from toolrig.testing.config.upstreams import UpstreamSettings
 from toolrig.testing.config.waivers import Waiver
 from toolrig.testing.effects import Amount
+from toolrig.testing.programs import check_own_address
 from toolrig.testing.rulebook import Level
 from toolrig.testing.secrets import SECRET_NAME, SHORTEST_SURE_SECRET, possible_secrets, secrets_in
 
@@ -61,19 +63,6 @@ def _filled(part: object, values: JsonObject) -> object:
     if part[:1] + part[-1:] == "{}" and part[1:-1] in values:
         return values[part[1:-1]]
     return re.sub(r"\{([\w-]+)\}", lambda found: str(values.get(found[1], found[0])), part)
-
-
-class CallerEntry(Section):
-    token: Words | None = Field(None, repr=False)
-    token_env: Words | None = None
-
-    @model_validator(mode="after")
-    def _has_one_source(self) -> Self:
-        self.require_one_of("token", "token_env")
-        return self
-
-    def credential(self) -> str:
-        return self.token or os.environ.get(self.token_env or "", "").strip()
 
 
 class EffectEntry(Section):
@@ -146,7 +135,7 @@ class Config(Section):
     #: The variable in which a command is given the caller's token.
     token_env: Words = TOKEN_VARIABLE
     #: Over HTTP, a header that takes the bare token, in place of `Authorization: Bearer`.
-    token_header: Annotated[str, Field(pattern=r"^[A-Za-z0-9-]+$")] | None = None
+    token_header: HeaderName | None = None
     url: Url | None = None
     #: Where an ASGI target serves MCP.
     mcp_path: Annotated[str, Field(pattern="^/")] | None = None
@@ -201,7 +190,10 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _has_one_target(self) -> Self:
-        self.require_one_of("target", "command", "url")
+        if self.command and self.url and not self.target:
+            check_own_address("`url`", self.url)
+        else:
+            self.require_one_of("target", "command", "url")
         return self
 
     @property
@@ -214,6 +206,23 @@ class Config(Section):
         """The `target`, whether it runs in this process or in the seal."""
         command = self.command or []
         return command[-1] if command[:-1] == CHILD else self.target
+
+    @property
+    def runs_already(self) -> bool:
+        return bool(self.url and not self.command)
+
+    @property
+    def on_stdio(self) -> bool:
+        return bool(self.command and not self.url)
+
+    @property
+    def has_issuer(self) -> bool:
+        return any(each.claims is not None for each in self.callers.values())
+
+    @property
+    def knows_strangers(self) -> bool:
+        """Where callers are only ways to start the server, `anonymous` is no stranger to it."""
+        return not self.callers or any(it.has_token or it.headers for it in self.callers.values())
 
     @property
     def folder(self) -> Path:
@@ -229,6 +238,9 @@ class Config(Section):
         for key in ("command", "setup"):
             yield from (((key,), word) for word in getattr(self, key) or ())
         yield from ((("env", name), f"{name}={value}") for name, value in self.env.items())
+        for caller, entry in self.callers.items():
+            for text in (*entry.args, *map("=".join, entry.env.items())):
+                yield ("callers", caller), text
 
     def tokens(self) -> dict[str, str | None]:
         """Each caller's token. `anonymous` comes last, with none."""
@@ -237,7 +249,16 @@ class Config(Section):
     def credential(self, caller: str) -> tuple[str | None, dict[str, str]]:
         """The bearer token and the headers by which a caller gets in."""
         token = self.tokens()[caller]
-        return (None, {self.token_header: token}) if token and self.token_header else (token, {})
+        headers = self.callers[caller].headers if caller in self.callers else {}
+        if token and self.token_header:
+            return None, {**headers, self.token_header: token}
+        return token, headers
+
+    def variant(self, caller: str) -> str | None:
+        """Its name, if more than a token sets it apart, so that it can share no session."""
+        entry = self.callers.get(caller)
+        differs = entry and (entry.has_own_process or self.credential(caller)[1])
+        return caller if differs else None
 
     @cached_property
     def given(self) -> dict[str, str]:
@@ -252,7 +273,7 @@ class Config(Section):
             for name, upstream in self.upstreams.items()
             if upstream.credential
         }
-        return {**({} if self.url else inherited), **tokens, **options, **self.env}
+        return {**({} if self.runs_already else inherited), **tokens, **options, **self.env}
 
     def secrets(self) -> list[str]:
         """What to keep out of the output. A token that is just a caller's name is no secret."""
@@ -261,6 +282,11 @@ class Config(Section):
             *(secret for upstream in self.upstreams.values() for secret in upstream.secrets()),
             *possible_secrets(self.command or [self.url or ""], self.env),
             *possible_secrets(self.setup or [], {}),
+            *(
+                secret
+                for each in self.callers.values()
+                for secret in possible_secrets(each.args, {**each.env, **each.headers})
+            ),
             *(each for each in secrets_in([], os.environ) if len(each) >= SHORTEST_SURE_SECRET),
         ]
         return [secret for secret in secrets if secret and secret not in self.callers]

@@ -190,6 +190,8 @@ class Examiner:
     def _caller(self, call: Called) -> str | None:
         sender, config = call.invocation.sender, self.run.config
         token = sender.credential or sender.headers.get((config.token_header or "").lower())
+        if token is None:
+            return ANONYMOUS if config.knows_strangers else None
         return next((name for name, its in config.tokens().items() if its == token), None)
 
     def _sent_as(self, tool: ToolUnderTest, call: Called) -> object:

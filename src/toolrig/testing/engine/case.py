@@ -124,8 +124,11 @@ class Case:
         if (caller, via) not in self._clients:
             token, headers = self.config.credential(caller)
             if self.rig.target.places_tokens:
-                token, headers = self.config.tokens()[caller], {}
-            self._clients[caller, via] = self.rig.client(token=token, headers=headers, via=via)
+                token = self.config.tokens()[caller]
+                headers = {n: it for n, it in headers.items() if n != self.config.token_header}
+            self._clients[caller, via] = self.rig.client(
+                token=token, headers=headers, via=via, variant=self.config.variant(caller)
+            )
         return self._clients[caller, via]
 
     async def listing(self, caller: str, via: str = MCP) -> list[Listed] | ActionError | NoAnswer:

@@ -12,13 +12,16 @@ from pydantic import JsonValue
 from pydantic_core import to_jsonable_python
 
 from toolrig.client import Command
+from toolrig.common.addresses import Address
 from toolrig.common.environment import environment
 from toolrig.common.imports import ImportFailed, import_object
 from toolrig.common.loops import Portal
 from toolrig.common.text import unknown
 from toolrig.testing.config import Config, load
+from toolrig.testing.config.callers import CallerEntry, issuer_placeholders, running_issuer
 from toolrig.testing.config.tables import EffectEntry
 from toolrig.testing.effects import NeedsServer, Unmeasurable, picked
+from toolrig.testing.programs import ListeningCommand, fill, fill_command
 from toolrig.testing.sandbox import Sandbox, SandboxError
 from toolrig.testing.sandbox.stand_in import StandIn
 
@@ -32,11 +35,29 @@ def sandbox_of(config: Config, stand_in: StandIn, **options: Any) -> Sandbox:
         for name, each in config.upstreams.items()
     }
     described: dict[str, Any] = {
-        "reach": config.reach,
-        "variables": config.env,
-        "setup": config.setup and Command(config.setup, cwd=config.folder),
+        "reach": reach_of(config),
+        "variables": {name: fill(it, _placeholders(config)) for name, it in config.env.items()},
+        "setup": config.setup
+        and fill_command(Command(config.setup, cwd=config.folder), _placeholders(config)),
     }
     return Sandbox(upstreams, **(described | options))
+
+
+def reach_of(config: Config) -> list[str]:
+    issuers = [str(Address.of_url(running_issuer().url))] if config.has_issuer else []
+    return [*config.reach, *issuers]
+
+
+def command_of(config: Config, caller: CallerEntry | None = None) -> Command:
+    """The sandbox's own placeholders are still in it."""
+    argv = [*(config.command or ()), *(caller.args if caller else ())]
+    given = argv, caller.env if caller else {}, config.folder, config.token_env
+    command = ListeningCommand(*given, url=config.url) if config.url else Command(*given)
+    return fill_command(command, _placeholders(config))
+
+
+def _placeholders(config: Config) -> dict[str, str]:
+    return issuer_placeholders() if config.has_issuer else {}
 
 
 def nearest_config(start: Path) -> Path:

@@ -26,7 +26,8 @@ from toolrig.common.addresses import Address
 from toolrig.common.imports import ImportFailed, import_object
 from toolrig.testing import seal
 from toolrig.testing.config import Config
-from toolrig.testing.engine.configured import sandbox_of
+from toolrig.testing.config.callers import CallerEntry
+from toolrig.testing.engine.configured import command_of, reach_of, sandbox_of
 from toolrig.testing.programs import TIME_TO_START
 from toolrig.testing.results import CannotRun
 from toolrig.testing.rig import AsyncRig
@@ -99,7 +100,9 @@ class CaseFactory:
         config = self._config
         async with AsyncExitStack() as stack:
             if config.target and not self._kept_tmp:
-                self._lasting.enter_context(thread_guarded(set(map(Address.parse, config.reach))))
+                self._lasting.enter_context(
+                    thread_guarded(set(map(Address.parse, reach_of(config))))
+                )
             # The first folder lasts, since a module may read its path once, at import.
             owner = self._lasting if config.target and not self._kept_tmp else stack
             tmp = self._kept_tmp if self._kept_tmp and not self.fresh else _new_folder(owner)
@@ -173,14 +176,13 @@ class CaseFactory:
     async def _open_rig(self, stack: AsyncExitStack, sandbox: Sandbox, tmp: Path) -> AsyncRig:
         config = self._config
         target: Any = config.url
+        options: Any = {"path": config.mcp_path} if config.mcp_path else {}
         if config.command:
-            target = sandbox.filled(Command(config.command, {}, config.folder, config.token_env))
-            target = await asyncio.to_thread(self._closed_in, target, sandbox, tmp)
+            target, options["variants"] = await asyncio.to_thread(self._commands, sandbox, tmp)
         elif config.target:
             target = self._import(config.target, "target")
-        path: Any = {"path": config.mcp_path} if config.mcp_path else {}
         deadline = max(config.deadline, TIME_TO_START) if config.deadline else PATIENCE
-        rig = AsyncRig[Any](target, approve=True, deadline=deadline, **path)
+        rig = AsyncRig[Any](target, approve=True, deadline=deadline, **options)
         try:
             await rig.start()
         except Exception as error:
@@ -196,6 +198,19 @@ class CaseFactory:
         else:
             stack.push_async_callback(_stop, rig, sandbox)
         return rig
+
+    def _commands(self, sandbox: Sandbox, tmp: Path) -> tuple[Command, dict[str, Command]]:
+        """The file's own, and one for each caller that is a variant."""
+
+        def ready(caller: CallerEntry | None) -> Command:
+            return self._closed_in(sandbox.filled(command_of(self._config, caller)), sandbox, tmp)
+
+        usual = ready(None)
+        return usual, {
+            name: ready(caller) if caller.has_own_process else usual
+            for name, caller in self._config.callers.items()
+            if self._config.variant(name)
+        }
 
     def _stood_in(self, origin: str) -> Upstream:
         self.origins[urlsplit(origin).netloc] = origin

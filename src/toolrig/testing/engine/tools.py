@@ -89,7 +89,7 @@ class ToolUnderTest:
     @property
     def denied(self) -> list[str]:
         """Those in `deny`, and `anonymous` once the file says who is allowed or denied."""
-        decided = self.entry.allow is not None or self.entry.deny
+        decided = (self.entry.allow is not None or self.entry.deny) and self.config.knows_strangers
         anonymous = [ANONYMOUS] if decided and ANONYMOUS not in self.allowed else []
         return list(dict.fromkeys([*self.entry.deny, *anonymous]))
 

@@ -44,8 +44,8 @@ async def _is_reached(run: Run, name: str) -> Verdict:
         entry.url and f"asks {entry.url}",
         f"asks port {entry.port}" if entry.port else None,
     ]
+    does = " or ".join(filter(None, ways)) or "uses the address that it is given"
     return failed(
         f"No example reached the upstream {name!r}, so none of its faults was tried.",
-        fix=f"Check that the server {' or '.join(filter(None, ways))}. If it does, add an example"
-        " that needs this upstream.",
+        fix=f"Check that the server {does}. If it does, add an example that needs this upstream.",
     )

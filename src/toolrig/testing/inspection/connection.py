@@ -17,6 +17,7 @@ from toolrig.client.mcp.transport import McpTransport
 from toolrig.client.transport import Transport
 from toolrig.common.json import JsonObject, as_text
 from toolrig.contract.errors import Forbidden, RateLimited, Unauthenticated, Unavailable
+from toolrig.testing.config import Config
 from toolrig.testing.inspection.rules import Mild, NotChecked, Rule
 from toolrig.testing.message_shapes import LISTINGS, envelope_faults, result_faults
 from toolrig.testing.rig import AsyncRig
@@ -249,13 +250,27 @@ class CallerCredential:
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     #: Headers that every caller needs, signed in or not.
     plain_headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    #: Which of the Rig's variants it uses.
+    variant: str | None = None
+
+    @classmethod
+    def of(cls, config: Config, caller: str) -> "CallerCredential":
+        token, headers = config.credential(caller)
+        entry = config.callers.get(caller)
+        plain = (
+            {n: it for n, it in entry.headers.items() if n not in entry.secret_headers}
+            if entry
+            else {}
+        )
+        secret = {name: value for name, value in headers.items() if name not in plain}
+        return cls(token, secret, plain, config.variant(caller))
 
     @property
     def signed_in(self) -> bool:
         return bool(self.token or self.headers)
 
     def signed_out(self) -> "CallerCredential":
-        return CallerCredential(plain_headers=self.plain_headers)
+        return CallerCredential(plain_headers=self.plain_headers, variant=self.variant)
 
 
 @dataclass(frozen=True)
@@ -275,7 +290,7 @@ class Server:
         self, credential: CallerCredential, revision: str | None = None
     ) -> AsyncIterator[ServerConnection]:
         """Nothing is sent until `start`."""
-        transport, stdio = self._channel(credential.token, revision)
+        transport, stdio = self._channel(credential, revision)
         async with AsyncClient(
             transport,
             token=credential.token,
@@ -286,12 +301,12 @@ class Server:
             yield ServerConnection(client, stdio, self.timeout)
 
     def _channel(
-        self, token: str | None, revision: str | None
+        self, credential: CallerCredential, revision: str | None
     ) -> tuple[Transport, WatchedStdio | None]:
         if self.transport == "http":
-            return self.rig.new_transport(revision), None
-        given = self.rig.server
-        stdio = WatchedStdio(given if isinstance(given, Command) else Command(given), token)  # type: ignore[arg-type]
+            return self.rig.new_transport(revision, credential.variant), None
+        given, token = self.rig.target.variant(credential.variant).server, credential.token
+        stdio = WatchedStdio(given if isinstance(given, Command) else Command(given), token)
         return McpTransport(lambda _: stdio, revision), stdio
 
 

@@ -19,6 +19,7 @@ from toolrig.common.text import did_you_mean
 from toolrig.testing.config import Config, load
 from toolrig.testing.config.loading import FILE_NAME
 from toolrig.testing.inspection.connection import BRIDGE_SSE, CallerCredential
+from toolrig.testing.programs import ListeningCommand, check_own_address
 from toolrig.testing.results import CannotRun
 from toolrig.testing.rig import AsyncRig
 from toolrig.testing.secrets import SECRET_NAME, SHORTEST_SURE_SECRET, possible_secrets, secrets_in
@@ -216,9 +217,7 @@ def subject_of(
         raise CannotRun(f"--token-env names {token_env}, which is not set.")
     own = CallerCredential(token)
     if argv:
-        if target:
-            raise CannotRun("Give a target or a command, not both.")
-        command = Command(argv, token_env=variable)
+        command = _listening(argv, target) if target else Command(argv, token_env=variable)
         return Subject(title_of(command), command, _callers(own, variable, list(argv)))
     if target is None:
         if not Path(FILE_NAME).exists():
@@ -239,12 +238,22 @@ def subject_of(
     return Subject(target, target, _callers(own, variable, target))
 
 
+def _listening(argv: Sequence[str], url: str) -> Command:
+    if "://" not in url:
+        raise CannotRun("Give a target or a command, not both.")
+    try:
+        check_own_address("the URL", url)
+    except ValueError as error:
+        raise CannotRun(str(error)) from None
+    return ListeningCommand(argv, url=url)
+
+
 def with_headers(subject: Subject, lines: Sequence[str]) -> Subject:
     """With each `Name: value` of a command line in every request."""
     if not lines:
         return subject
     target = subject.target
-    if isinstance(target, Command) or (isinstance(target, Config) and target.command):
+    if type(target) is Command or (isinstance(target, Config) and target.on_stdio):
         raise CannotRun("--header is for a server on HTTP, and this one is a command, on stdio.")
     headers = {}
     for number, line in enumerate(lines, 1):
@@ -262,6 +271,7 @@ def with_headers(subject: Subject, lines: Sequence[str]) -> Subject:
             None if "authorization" in secret else each.token,
             {**each.headers, **secret},
             {**each.plain_headers, **plain},
+            each.variant,
         )
     return replace(subject, callers=callers)
 
@@ -278,12 +288,17 @@ def _callers(
         with suppress(CannotRun):
             nearby = load(FILE_NAME)
             if target in (nearby.target, nearby.url, nearby.command) and nearby.callers:
-                return _described(nearby)
+                lent = _described(nearby).items()
+                # Another way to start it, and a token of the test issuer, need the file itself.
+                if not (
+                    nearby.has_issuer or any(it.has_own_process for it in nearby.callers.values())
+                ):
+                    return {name: replace(each, variant=None) for name, each in lent}
     return {variable: own}
 
 
 def _described(config: Config) -> dict[str, CallerCredential]:
-    return {name: CallerCredential(*config.credential(name)) for name in config.callers}
+    return {name: CallerCredential.of(config, name) for name in config.callers}
 
 
 def _from_host(file: Path, name: str | None, own: CallerCredential, variable: str) -> Subject:
@@ -309,7 +324,9 @@ def _from_host(file: Path, name: str | None, own: CallerCredential, variable: st
 def title_of(target: str | Command | Config) -> str:
     """Without what may be secret: a command's options, a URL's password and query."""
     if isinstance(target, Config):
-        target = target.named_object or target.url or Command(target.command or ())
+        target = target.named_object or (
+            Command(target.command) if target.command else str(target.url)
+        )
     if isinstance(target, Command):
         words = takewhile(lambda word: not word.startswith("--"), map(str, target.argv[:3]))
         return " ".join(Path(word).name.strip("{}") for word in words)

@@ -37,6 +37,8 @@ def _lines(probe: Probe, secrets: Secrets) -> Iterator[str]:
         yield setting("target", config.named_object)
     else:
         yield setting("command", [_made_up(word, secrets) for word in config.command or ()])
+    if config.url:
+        yield setting("url", config.url)
     if config.token_env != TOKEN_VARIABLE:
         yield setting("token_env", config.token_env)
     if config.deadline:

@@ -9,8 +9,9 @@ from typing import Any
 
 from toolrig.client import Command, ServerExited
 from toolrig.testing.config import Config
+from toolrig.testing.config.callers import CallerEntry
 from toolrig.testing.config.source import Source
-from toolrig.testing.config.tables import CHILD, CallerEntry, ToolEntry
+from toolrig.testing.config.tables import CHILD, ToolEntry
 from toolrig.testing.engine.case import MeasuredCall
 from toolrig.testing.engine.run import Run
 from toolrig.testing.engine.runner import Check, Selection, in_order
@@ -18,6 +19,7 @@ from toolrig.testing.engine.tools import ToolUnderTest
 from toolrig.testing.inspection.subjects import Subject
 from toolrig.testing.plan import ALL_FAMILIES, tool_checks
 from toolrig.testing.probe.arguments import first_call, is_refused, words_of
+from toolrig.testing.programs import ListeningCommand
 from toolrig.testing.results import CannotRun, Verdict, skipped
 from toolrig.testing.sandbox import SandboxError, Upstream
 
@@ -28,7 +30,7 @@ REACHED = "reached an upstream"
 _GIVE_EXAMPLES = "Give it `examples` in a toolrig.toml, or real ids under `values`."
 _A_URL = (
     "A server at a URL is running already, so it cannot be sealed, and a probe runs its writes. "
-    "Give the command that starts it on stdio, after --."
+    "Give the command that starts it, after --. If that serves HTTP, put {port} in the URL."
 )
 
 
@@ -39,11 +41,12 @@ def probe_config(subject: Subject, env: Mapping[str, str], deadline: float | Non
         config = target
     elif isinstance(target, Command):
         argv = [os.fspath(word) for word in target.argv]
-        config = Config(command=argv, env=dict(target.env), token_env=target.token_env)
+        url = target.url if isinstance(target, ListeningCommand) else None
+        config = Config(command=argv, url=url, env=dict(target.env), token_env=target.token_env)
         config._source = Source(Path(target.cwd or "", "toolrig.toml"), "")
     else:
         config = Config(url=target) if "://" in target else Config(target=target)
-    if config.url:
+    if config.runs_already:
         raise CannotRun(_A_URL)
     tokens = {name: each.token for name, each in subject.callers.items() if each.token}
     unfaked = {"app": None, "staging": None, "port": None, "credential": None, "rate_limit": None}

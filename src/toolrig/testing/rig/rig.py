@@ -21,10 +21,11 @@ from toolrig.common.imports import import_object
 from toolrig.common.json import dump_json
 from toolrig.common.text import did_you_mean
 from toolrig.testing.observations import Observer
+from toolrig.testing.programs import ListeningCommand
 from toolrig.testing.rig.clock import MovableClock
+from toolrig.testing.rig.commands import CommandTarget, ListeningTarget
 from toolrig.testing.rig.targets import (
     AsgiTarget,
-    CommandTarget,
     FastMcpTarget,
     Kind,
     SdkTarget,
@@ -54,6 +55,8 @@ class RigOptions(TargetOptions, ClientDefaults, total=False):
 
 
 class RigClientOptions(RequestOptions, total=False):
+    #: One of the Rig's `variants`.
+    variant: str | None
     via: str
     revision: str | None
     approve: Approver | None
@@ -93,7 +96,7 @@ def _kind_of(server: object) -> type[Target] | None:
     if isinstance(server, str):
         return UrlTarget
     if isinstance(server, Command | Sequence):
-        return CommandTarget
+        return ListeningTarget if isinstance(server, ListeningCommand) else CommandTarget
     if _is_a(server, "fastmcp.server.server", "FastMCP"):
         return FastMcpTarget
     is_low_level = _is_a(server, "mcp.server.lowlevel.server", "Server")
@@ -121,7 +124,7 @@ class AsyncRig(Generic[S]):
         self._defaults = cast(ClientDefaults, _only(options, ClientDefaults))
         self._running: Target | None = None
         self._loop: asyncio.AbstractEventLoop | None = None
-        self._transports: dict[tuple[str, str | None], Transport] = {}
+        self._transports: dict[tuple[str, str | None, str | None], Transport] = {}
         self._closing = AsyncExitStack()
 
     @property
@@ -170,20 +173,21 @@ class AsyncRig(Generic[S]):
         check_options(options, RigClientOptions)
         target = self.target
         chosen: dict[str, Any] = {**self._defaults, **options}
-        route = via, revision = chosen.pop("via", "mcp"), chosen.pop("revision", None)
+        via, revision = chosen.pop("via", "mcp"), chosen.pop("revision", None)
+        route = via, revision, (variant := chosen.pop("variant", None))
         if via not in target.vias:
             hint = did_you_mean(via, target.vias) or f" Choose from {list(target.vias)}."
             raise ValueError(f"via={via!r} does not reach {target.noun}.{hint}")
         if route not in self._transports:
-            self._transports[route] = transport = target.transport(via, revision)
+            self._transports[route] = transport = target.variant(variant).transport(via, revision)
             transport.loop = self._loop
             transport.on_call = partial(target.observer.called, transport)
             self._closing.push_async_callback(transport.aclose)
         return self._transports[route], cast(ClientOptions, chosen)
 
-    def new_transport(self, revision: str | None = None) -> Transport:
+    def new_transport(self, revision: str | None = None, variant: str | None = None) -> Transport:
         """An MCP transport that shares no session with any other. The caller closes it."""
-        return self.target.transport("mcp", revision)
+        return self.target.variant(variant).transport("mcp", revision)
 
     async def request(self, method: str, path: str, **options: Unpack[HttpOptions]) -> Response:
         """Any HTTP request to the server, such as one for a route of its own."""
@@ -202,8 +206,9 @@ class AsyncRig(Generic[S]):
 
     async def restart(self) -> None:
         """Kill a command's processes, as a crash would. The next call starts another."""
-        if self.kind != "command":
+        if not isinstance(self.target, CommandTarget):
             raise TypeError(f"Only a command can be restarted, and this is {self.target.noun}.")
+        await self.target.kill()
         for transport in self._transports.values():
             if isinstance(transport, McpTransport):
                 await transport.kill()

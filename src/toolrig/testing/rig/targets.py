@@ -1,15 +1,11 @@
 """What a Rig needs of each kind of server, and every kind but an App."""
 
-import dataclasses
 import inspect
-import logging
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import AsyncExitStack, contextmanager, nullcontext
-from functools import cached_property, partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from functools import cached_property
 from typing import Any, ClassVar, Literal, TypedDict
 from unittest.mock import patch
 
@@ -17,7 +13,6 @@ from toolrig.client import Command, Transport, web
 from toolrig.client.asgi import AsgiApp, AsgiServer
 from toolrig.client.http import HttpServer
 from toolrig.client.mcp.transport import McpTransport
-from toolrig.client.process import ChildProcess, stderr_logger
 from toolrig.common.environment import JOURNAL_VARIABLE, THROWAWAY, set_variable
 from toolrig.testing.observations import Observer
 from toolrig.testing.rig.traits import ToolTraits
@@ -32,6 +27,8 @@ class TargetOptions(TypedDict, total=False):
     verify: Callable[[str], object] | object
     #: A journal's URL. A throwaway one is used unless this is given.
     journal: str | None
+    #: By name, other ways to start a command, for `client(variant=...)`.
+    variants: Mapping[str, Command]
     #: Where an ASGI app serves MCP.
     path: str
 
@@ -68,6 +65,10 @@ class Target(ABC):
     @abstractmethod
     def transport(self, via: str, revision: str | None) -> Transport:
         """A new transport, which the Rig closes before the target."""
+
+    def variant(self, name: str | None) -> "Target":
+        """The server for the clients of that variant, which have sessions of their own."""
+        return self
 
     async def idle(self) -> None:  # noqa: B027  Outside this process, there is no telling.
         """Wait for the work that is still running."""
@@ -224,27 +225,6 @@ def _token_verifier(verify: Callable[[str], Any], replaced: object) -> object:
     return Verifier(required_scopes=getattr(replaced, "required_scopes", None))
 
 
-class CommandTarget(Target):
-    """One process for each caller. They share a journal, which outlives a restart."""
-
-    kind = "command"
-    noun = "a command"
-    takes = frozenset({"journal"})
-
-    async def start(self) -> None:
-        command = self.server if isinstance(self.server, Command) else Command(self.server)
-        journal = self.options.get("journal") or command.env.get(JOURNAL_VARIABLE)
-        if journal is None:
-            folder = self.closing.enter_context(TemporaryDirectory(prefix="toolrig-"))
-            journal = f"sqlite:///{Path(folder, 'journal.sqlite3')}"
-        self._command = dataclasses.replace(command, env={**command.env, JOURNAL_VARIABLE: journal})
-        if stderr_logger.level == logging.NOTSET:
-            stderr_logger.setLevel(logging.INFO)  # Else pytest would not capture it.
-
-    def transport(self, via: str, revision: str | None) -> Transport:
-        return McpTransport.on_stdio(partial(ChildProcess, self._command), revision)
-
-
 class UrlTarget(Target):
     kind = "url"
     noun = "a URL"
@@ -260,6 +240,10 @@ class UrlTarget(Target):
         self.closing.push_async_callback(self.http.aclose)
 
     def transport(self, via: str, revision: str | None) -> Transport:
+        return self.over(self.http, self.server, via, revision)
+
+    @staticmethod
+    def over(http: HttpServer, url: str, via: str, revision: str | None) -> Transport:
         if via in web.VIAS:
-            return web.transport_over(via, self.http, self.server)
-        return McpTransport.over_http(self.http, revision=revision)
+            return web.transport_over(via, http, url)
+        return McpTransport.over_http(http, revision=revision)

@@ -156,7 +156,7 @@ class Sandbox:
         """The command, with this sandbox for its whole network, and unable to harm anything.
 
         With `network_only` it is free in every other way. `serves` are the ports on which it
-        can be reached. Raises SandboxError where no seal can be made.
+        can be reached, beside a ListeningCommand's. Raises SandboxError where no seal can be made.
         """
         if obstacle := seal.obstacle(network_only=network_only):
             raise SandboxError(obstacle)
@@ -164,6 +164,9 @@ class Sandbox:
             command = seal.fetched(command, guarded=not network_only)
         except seal.SealError as error:
             raise SandboxError(str(error)) from None
+        if isinstance(command, programs.ListeningCommand):
+            command = command.on_a_port()
+            serves = [*serves, Address.of_url(command.url).port]
         network = self._running().run(self._gateway.open_network, network_only, serves)
         return seal.sealed(command, network, writable=writable, real_roots=bool(self.reach))
 

@@ -92,7 +92,7 @@ class Upstream:
             if self.app or self.staging or self.recording or self.openapi:
                 raise ValueError("A `command` is the fake, so give no other beside it.")
             programs.ListeningCommand(self.command)
-            programs.check_own_address("address", self.address)
+            programs.check_own_address("`address`", self.address)
         if self.is_relayed:
             self._check_relayed()
         for name, address in (("url", self.url), ("staging", self.staging)):
