@@ -111,6 +111,6 @@ def test_a_server_that_will_not_start_without_a_token_refuses_anonymous(notes):
 
 def test_a_tool_with_no_decision_is_not_passed(notes):
     notes.edit("toolrig.toml", 'allow = ["writer", "reader"]', "")
-    outcome = notes.test(only="get_author")
+    outcome = notes.test(only="get_author and not reuse")
     assert outcome.having("skipped") == {"permission:get_author"}
     assert outcome.having("passed") == {"example:get_author:1", "leak:get_author:reader"}

@@ -15,6 +15,7 @@ FAILURES = {
     ("masked_list", "masked"),
     ("masked_delete", "masked"),
     ("masked_behind_a_cache", "masked"),
+    ("masked_query", "masked"),
     ("unflagged_get", "unflagged"),
     ("resent_create", "resent"),
     ("diverted_save", "diverted"),
@@ -24,12 +25,13 @@ FAILURES = {
     ("secret_get", "secret"),
     ("silent_get", "silent"),
 }
+WARNINGS = {("disowned_create", "disowned"), ("reason_create", "reason")}
 
 
 @pytest.fixture(scope="module")
 def faulty(tmp_path_factory):
     folder = tmp_path_factory.mktemp("faulty")
-    return folder, probe(folder, "--init", *NO_WAITS, tools=[*FAULTY, "disowned"])
+    return folder, probe(folder, "--init", *NO_WAITS, tools=[*FAULTY, "disowned", "reason"])
 
 
 @pytest.fixture(scope="module")
@@ -40,8 +42,8 @@ def sound(tmp_path_factory):
 def test_each_planted_fault_is_blamed_for_its_own_rule_alone(needs_seal, faulty):
     _, outcome = faulty
     assert (outcome.exit_code, blamed(outcome, "failed")) == (1, FAILURES), outcome.output
-    assert blamed(outcome, "warned") == {("disowned_create", "disowned")}
-    assert "12 of 12 tools reached an upstream: api.tracker.test." in outcome.output
+    assert blamed(outcome, "warned") == WARNINGS
+    assert "14 of 14 tools reached an upstream: api.tracker.test." in outcome.output
     assert TOKEN not in outcome.output + json.dumps(outcome.checks)
 
 

@@ -21,8 +21,13 @@ def api(method, path, body=None, timeout=0.3, **headers):
     headers |= {"Authorization": f"Bearer {TOKEN}", "Content-Type": "application/json"}
     data = None if body is None else json.dumps(body).encode()
     request = Request(f"https://api.tracker.test{path}", data, headers, method=method)
-    with urlopen(request, timeout=timeout, context=TLS) as answer:
-        return json.load(answer)
+    try:
+        with urlopen(request, timeout=timeout, context=TLS) as answer:
+            return json.load(answer)
+    except HTTPError as error:
+        if error.code == 400 and "/drafts" not in path:
+            error.msg = json.load(error)["message"]
+        raise
 
 
 def step(text):
@@ -103,6 +108,18 @@ def diverted_save(title):
 def disowned_create(title):
     made = api("POST", "/notes", {"title": title})
     return api("GET", f"/notes/{made['id']}")
+
+
+@tool()
+def reason_create(title):
+    return api("POST", "/drafts", {"title": title})
+
+
+@tool()
+def masked_query(login):
+    query = "query($login: ID) { user(login: $login) { name } }"
+    found = api("POST", "/graphql", {"query": query, "variables": {"login": login}})
+    return found["data"].get("user") or "No user found."
 
 
 @tool()

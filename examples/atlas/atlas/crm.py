@@ -8,7 +8,7 @@ import httpx2
 from pydantic import TypeAdapter
 
 from atlas.contracts import AccountOnHold
-from toolrig import DidNotHappen, NotFound
+from toolrig import DidNotHappen, NotFound, PreconditionFailed
 
 Record = TypeVar("Record")
 
@@ -52,12 +52,14 @@ class Crm:
 
 
 def _read(kind: type[Record], response: httpx2.Response) -> Record:
-    """The CRM's refusals are put in our own words: its text is never passed on."""
+    """Of the CRM's text, only its reason for a 400 is passed on: a model needs it to do better."""
     if response.is_client_error:
         match response.json():
             case {"error": "no_such_product"}:
                 raise NotFound("No product has that SKU.")
             case {"error": "account_on_hold"}:
                 raise AccountOnHold
+            case {"message": str(reason)} if response.status_code == 400:
+                raise PreconditionFailed(f"The CRM refused: {reason}")
     record: Record = _adapter(kind).validate_json(response.raise_for_status().content)
     return record

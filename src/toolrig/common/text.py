@@ -12,6 +12,13 @@ UNPRINTABLE = re.compile(
 _LONGEST_WORD = 80
 _MOST_COMPARED = 10
 _CLOSE = 0.6
+#: docs/check.md says how this was measured.
+_BYTES_A_TOKEN = 4.2
+
+
+def tokens_in(text: bytes) -> int:
+    """An estimate of what it costs a model to read."""
+    return round(len(text) / _BYTES_A_TOKEN)
 
 
 def printable(text: str) -> str:

@@ -44,6 +44,7 @@ _ROWS = (
     RuleRow("race", "Two calls at once do not come to what they do in turn"),
     RuleRow("stray", "It asks an address that the file does not name"),
     # The model is told something untrue, or nothing.
+    RuleRow("stale", "After other calls, or once a token expires, it answers unlike a new server"),
     RuleRow("masked", "An upstream fails, and it answers as if all were well"),
     RuleRow("unflagged", "It says that it failed, in a result without isError"),
     RuleRow("untrue_class", "Its error's class misleads the caller about what happened"),
@@ -54,6 +55,11 @@ _ROWS = (
     RuleRow("disowned", "Its write was acknowledged, and it answers with a plain failure", "warn"),
     RuleRow("again", "Calling it again doubles its write", "warn"),
     RuleRow("unsettled", "`reconcile` cannot settle a write", "warn"),
+    RuleRow("truncated", "There are more pages, and it neither reads them nor says so", "warn"),
+    RuleRow("brittle", "An upstream's ordinary answer crashes it", "warn"),
+    RuleRow("reason", "An upstream's reason for refusing does not reach the model", "warn"),
+    RuleRow("oversized", "A reply is larger than hosts accept", "warn"),
+    RuleRow("leaks", "Open files, connections or child processes grow with each call", "warn"),
     # It does not do as it is described.
     RuleRow("protocol", "It does not speak MCP as the specification says"),
     RuleRow("bad_result", "Its answer is malformed, so clients refuse it"),
@@ -61,6 +67,8 @@ _ROWS = (
     RuleRow("example", "An example does not do as the file says"),
     RuleRow("retry", "A repeated call is not handled as the file says"),
     RuleRow("fault", "It does not hold up when an upstream fails"),
+    RuleRow("answer", "It does not hold up when an upstream answers otherwise"),
+    RuleRow("reuse", "It does not hold up over many calls to one server"),
     RuleRow("fuzz", "Generated input breaks it"),
     RuleRow("lax", "The server takes input that its schemas rule out", "warn"),
     RuleRow("schema", "A tool's listing is invalid, or hard to use"),

@@ -49,6 +49,8 @@ class Session:
         self.channel = channel
         self.revision = pinned or mcp.MODERN
         self.info: ServerInfo | None = None
+        #: The lowest level of the log messages that calls ask for. Set it before connecting.
+        self.log_level: str | None = None
         self._pinned = pinned
         self._ids = count(1)
         self._session_id: str | None = None
@@ -123,6 +125,7 @@ class Session:
                 mcp.PROTOCOL_VERSION: revision,
                 mcp.CLIENT_INFO: _CLIENT.copy(),
                 mcp.CLIENT_CAPABILITIES: _CAN_ASK.copy() if can_ask else {},
+                **({mcp.LOG_LEVEL: self.log_level} if self.log_level else {}),
                 **object_at(params, "_meta"),
             }
             headers = {_VERSION_HEADER: revision, "mcp-method": method}
@@ -205,7 +208,11 @@ class Session:
         self._session_id = response.headers.get(SESSION_HEADER)
         done = self.frame("notifications/initialized", None, sender, revision=agreed)
         await self.channel.send(McpExchange(done, wait=self.channel.is_http))
-        return _info(agreed, object_at(response.result, "serverInfo"), response)
+        info = _info(agreed, object_at(response.result, "serverInfo"), response)
+        if self.log_level and "logging" in info.capabilities:
+            ask = self.frame("logging/setLevel", {"level": self.log_level}, sender, revision=agreed)
+            await self.channel.send(McpExchange(ask, wait=self.channel.is_http))
+        return info
 
 
 def _offered(response: Response) -> list[object]:

@@ -54,6 +54,8 @@ class McpTransport(Transport):
         self._ended: list[Channel] = []
         #: Whether a tool takes a key, from someone who knows. It saves listing the tools.
         self.takes_key: Callable[[str], bool] | None = None
+        #: The lowest level of the log messages that each new caller asks for.
+        self.log_level: str | None = None
 
     @classmethod
     def over_http(
@@ -140,6 +142,7 @@ class McpTransport(Transport):
             if len(self._callers) >= _STATELESS_CALLERS_KEPT:
                 self._forget_a_stateless_caller()
             self._callers[token] = _Caller(Session(self._channel_for(token), self._revision))
+            self._callers[token].session.log_level = self.log_level
         return self._callers[token]
 
     def _forget_a_stateless_caller(self) -> None:

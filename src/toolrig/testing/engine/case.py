@@ -13,6 +13,7 @@ from pydantic import JsonValue
 
 from toolrig.client import AsyncClient, NoAnswer, Reply, TimedOut
 from toolrig.client import Tool as Listed
+from toolrig.client.mcp.transport import McpTransport
 from toolrig.common.json import as_text
 from toolrig.contract.definitions import KEY_ARGUMENT
 from toolrig.contract.errors import ActionError
@@ -126,9 +127,12 @@ class Case:
             if self.rig.target.places_tokens:
                 token = self.config.tokens()[caller]
                 headers = {n: it for n, it in headers.items() if n != self.config.token_header}
-            self._clients[caller, via] = self.rig.client(
+            client = self.rig.client(
                 token=token, headers=headers, via=via, variant=self.config.variant(caller)
             )
+            if isinstance(client.transport, McpTransport):
+                client.transport.log_level = "debug"  # A secret may be in any of them.
+            self._clients[caller, via] = client
         return self._clients[caller, via]
 
     async def listing(self, caller: str, via: str = MCP) -> list[Listed] | ActionError | NoAnswer:

@@ -3,4 +3,4 @@
 Each is a module here with `async def checks(run: Run, tool: Tool) -> Iterable[Check]`.
 """
 
-FAMILIES = ("example", "permission", "leak", "retry", "fault", "argument")
+FAMILIES = ("example", "permission", "leak", "retry", "fault", "argument", "answer", "reuse")

@@ -7,7 +7,8 @@ from functools import partial
 
 from pydantic import JsonValue
 
-from toolrig.common.json import as_text, leaves, parts, unpacked
+from toolrig.common.json import as_text, dump_json, leaves, parts, unpacked
+from toolrig.common.text import tokens_in
 from toolrig.testing.config.tables import ExampleCase, FailingExample
 from toolrig.testing.effects import CHANGED
 from toolrig.testing.engine.case import MCP, CallResult, MeasuredCall
@@ -25,6 +26,7 @@ from toolrig.testing.rulebook import broke
 from toolrig.testing.wording import says_it_failed
 
 SLOW_SECONDS = 5
+MOST_TOKENS = 25_000
 LARGEST_SAFE_INTEGER = 2**53
 DATETIME_WITH_NO_ZONE = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?")
 MARK_REFUSALS = "If that answer is meant as a refusal, send it with isError."
@@ -130,6 +132,24 @@ def _unflagged(answer: CallResult) -> Verdict | None:
     return broke("unflagged", warned(message, evidence=[str(answer)], fix=fix))
 
 
+def _oversized(measured: MeasuredCall) -> Verdict | None:
+    reply = measured.answer.reply
+    if not reply or measured.invented or measured.call.via != MCP:
+        return None
+    # A host shows a model the text or the structured result, and counts an image otherwise.
+    tokens = max(
+        tokens_in(reply.text.encode(errors="replace")), tokens_in(dump_json(reply.structured))
+    )
+    if tokens <= MOST_TOKENS:
+        return None
+    verdict = warned(
+        f"Its reply is about {tokens:,} tokens, and hosts cut or refuse one over {MOST_TOKENS:,}.",
+        fix="Give a page at a time, or fewer fields, and say what was left out.",
+        facts={"tokens": tokens},
+    )
+    return broke("oversized", verdict)
+
+
 async def _judge(run: Run, tool: ToolUnderTest, measured: MeasuredCall) -> Verdict:
     answer, arguments = measured.answer, dict(measured.call.arguments)
     held = passed(f"Succeeded, and {measured.moved}." if measured.moved.before else "Succeeded.")
@@ -142,6 +162,7 @@ async def _judge(run: Run, tool: ToolUnderTest, measured: MeasuredCall) -> Verdi
         keeps_credentials(run.config, arguments, answer, measured.requests),
         read_writes(tool, measured),
         _outcome(run, tool, measured),
+        _oversized(measured),
     ]
     verdict = worst(found) or held
     if not (measured.went_well(run.tools[tool.name]) or measured.invented):

@@ -223,8 +223,8 @@ async def _fail(
     may_retry: bool,
     hangs: bool,
 ) -> tuple[FaultedCall, list[Verdict | None]]:
-    fault, sandbox = FAULTS[injection.fault], scenario.case.sandbox
-    scenario.case.note("fault", _circumstance(site, injection.fault))
+    fault, sandbox = injection.behaviour, scenario.case.sandbox
+    scenario.case.note("fault", f"{site} {fault.summary}")
     earlier = len(sandbox.exchanges)
     # A broken connection stands for the time-out that would come too late, or never.
     injection.holds = not hangs

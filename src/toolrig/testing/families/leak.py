@@ -78,9 +78,9 @@ async def _measured_calls(run: Run, tool: ToolUnderTest, caller: str) -> list[Me
 async def _with_notifications(
     run: Run, tool: ToolUnderTest, caller: str, example: Json
 ) -> tuple[str, Sequence[Event]]:
-    """A server sends its progress and its log only to a call that asks for them."""
+    """A server sends its progress only to a call that asks for it."""
     arguments = tool.keyed(example)
-    meta = {"progressToken": "leak", "io.modelcontextprotocol/logLevel": "debug"}
+    meta = {"progressToken": "leak"}
     async with run.case() as case:
         params = {"name": tool.name, "arguments": case.filled(arguments), "_meta": meta}
         case.note("call", f"{tool.name} {as_text(arguments)} as {caller}, with progress and logs")

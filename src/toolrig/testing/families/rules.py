@@ -5,6 +5,7 @@ from dataclasses import replace
 from enum import StrEnum
 
 from toolrig.client import TimedOut
+from toolrig.common.json import as_text
 from toolrig.testing.effects import CHANGED, EffectDiff
 from toolrig.testing.engine.tools import ToolUnderTest
 from toolrig.testing.families.scenario import Scenario
@@ -105,7 +106,8 @@ def retry_is_answered(scenario: Scenario) -> Verdict:
 
 def keeps_the_body(scenario: Scenario) -> Verdict | None:
     for answer in scenario.answers:
-        if find(MARKER, answer.sent):
+        # A log message is where that body belongs.
+        if answer.reply and find(MARKER, as_text(answer.reply.response.message or answer.sent)):
             verdict = warned(
                 "It passed the upstream's body on to the caller.",
                 evidence=[str(answer)],

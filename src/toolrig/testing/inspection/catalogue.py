@@ -8,12 +8,10 @@ from functools import cached_property
 from toolrig.client import Tool
 from toolrig.common.json import JsonObject, dump_json
 from toolrig.common.schemas import Node, nodes_of
+from toolrig.common.text import tokens_in
 from toolrig.testing.inspection.connection import name_of
 from toolrig.testing.inspection.rules import Rule
 from toolrig.testing.results import Result
-
-#: docs/check.md says how this was measured.
-BYTES_A_TOKEN = 4.2
 
 
 @dataclass(eq=False)
@@ -44,7 +42,7 @@ class ListedTool:
     def tokens(self) -> int:
         """An estimate for what a host shows a model: the name, the description and the input."""
         shown = [self.tool.raw.get(each) for each in ("name", "description", "inputSchema")]
-        return round(len(dump_json(shown)) / BYTES_A_TOKEN)
+        return tokens_in(dump_json(shown))
 
 
 ToolRule = Rule[Callable[[ListedTool], Iterable[str]]]

@@ -89,8 +89,9 @@ class ConfigFile(pytest.File):
         self.config.pluginmanager.register(_MakingWay(self))
         if not self.config.pluginmanager.has_plugin(_Findings.name):
             self.config.pluginmanager.register(_Findings(), _Findings.name)
-        # The fault checks can be listed only by running examples.
-        selection = Selection(["not fault:"]) if self.config.option.collectonly else None
+        # These checks can be listed only by running examples.
+        cheap = Selection(["not fault: and not argument: and not answer:"])
+        selection = cheap if self.config.option.collectonly else None
         return self._call(plan, self._run, selection, self.config.getoption("toolrig_gate"))
 
     def _call(

@@ -24,7 +24,7 @@ from toolrig.testing.results import CannotRun, Verdict, skipped
 from toolrig.testing.sandbox import SandboxError, Upstream
 
 #: Those that need neither a count of effects nor a word on who may call.
-FAMILIES = ("example", "fault", "argument")
+FAMILIES = ("example", "fault", "argument", "answer")
 MOST_NAMED = 6
 REACHED = "reached an upstream"
 _GIVE_EXAMPLES = "Give it `examples` in a toolrig.toml, or real ids under `values`."

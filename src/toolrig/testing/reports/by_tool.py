@@ -28,6 +28,15 @@ RETRIES = {
     "other_input": "The same key is sent with other input.",
     "other_caller": "The same key is sent by another caller.",
 }
+ANSWERS = {
+    "null": "An object in the answer is null.",
+    "empty_list": "A list in the answer is empty.",
+    "no_content": "A write is answered with 204, and no body.",
+    "refusal": "The upstream answers 400, with a reason.",
+    "errors": "The upstream answers 200, with errors in the body.",
+    "next_page": "The upstream has another page.",
+    "expired_token": "The token that the upstream issued has expired.",
+}
 WIDE = 10
 WORDS = {
     Status.FAILED: "failed",
@@ -51,6 +60,13 @@ def tables_by_tool(part: ServerResults, *, filtered: bool) -> Iterator[Table]:
             "is told under Retries, and is not repeated here.",
             _found(part.results, "fault", "fault"),
             {**FAULT_MEANINGS, **INTERRUPTIONS},
+            _outcome,
+        ),
+        _table(
+            "Ordinary answers",
+            "What a healthy upstream may answer too. An empty cell does not apply.",
+            _found(part.results, "answer", "answer"),
+            ANSWERS,
             _outcome,
         ),
         _table(

@@ -15,7 +15,7 @@ from toolrig.client import Command
 from toolrig.common.addresses import Address
 from toolrig.common.loops import Held
 from toolrig.testing.programs import run_to_end
-from toolrig.testing.sandbox.faults import FAULTS, Injection, route_matcher
+from toolrig.testing.sandbox.faults import Injection, route_matcher
 from toolrig.testing.sandbox.messages import (
     NetworkFailure,
     Occasion,
@@ -203,7 +203,7 @@ class Dispatcher:
 
     async def end(self, injection: Injection) -> None:
         if ended := self._active.pop(injection, None):
-            if FAULTS[injection.fault].lands_later:
+            if injection.behaviour.lands_later:
                 for request in injection.struck:
                     await self._land(request)
             ended.set()
@@ -232,12 +232,12 @@ class Dispatcher:
         """Hands it on, as far as a fault lets it. With a failure, its answer is to be lost."""
         if not (injection := await self._arrive(exchange)):
             await self._land(exchange)
-            if late := [it for it in self._active if FAULTS[it.fault].lands_later and it.struck]:
+            if late := [it for it in self._active if it.behaviour.lands_later and it.struck]:
                 task = asyncio.create_task(self._unblock(exchange, late))
                 self._in_flight.add(task)
                 task.add_done_callback(self._in_flight.discard)
             return None
-        behaviour, ended = FAULTS[injection.fault], self._active[injection]
+        behaviour, ended = injection.behaviour, self._active[injection]
         if behaviour.commits:
             await self._land(exchange)
         self._tell_of(injection)
@@ -273,7 +273,7 @@ class Dispatcher:
         request.occasion, request.earlier = self.occasion, self.requests
         if not (injection := await self._arrive(request)):
             return await self._deliver(request)
-        behaviour, ended = FAULTS[injection.fault], self._active[injection]
+        behaviour, ended = injection.behaviour, self._active[injection]
         real = await self._deliver(request) if behaviour.commits else NetworkFailure.SILENCE
         self._tell_of(injection)
         if behaviour.delays:

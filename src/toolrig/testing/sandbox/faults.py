@@ -184,6 +184,15 @@ FAULTS: dict[Fault, Behaviour] = {
 }
 
 
+def behaviour_of(fault: Fault) -> Behaviour:
+    if fault not in FAULTS:
+        raise SandboxError(
+            f"There is no fault {fault!r}.{did_you_mean(fault, FAULTS)}"
+            f" The faults are {', '.join(FAULTS)}."
+        )
+    return FAULTS[fault]
+
+
 def faults_for(exchange: UpstreamExchange) -> list[Fault]:
     """What can befall it. Made-up answers are HTTP's, and a broken connection is anyone's."""
     if not isinstance(exchange, UpstreamRequest):
@@ -234,7 +243,9 @@ def _request_matcher(parts: re.Match[str]) -> Callable[[UpstreamRequest], bool]:
 class Injection:
     """A fault that waits for its request. Leaving its `with` block ends it."""
 
-    fault: Fault
+    #: Its name, or for a behaviour of the tester's own its summary.
+    fault: str
+    behaviour: Behaviour = field(repr=False)
     route: str
     upstream: str | None
     nth: int
@@ -245,6 +256,8 @@ class Injection:
     on_end: Callable[["Injection"], None] = field(repr=False)
     #: Whether, once it has struck, it strikes every later request to any upstream.
     spreads: bool = False
+    #: A further test of the requests that match its route.
+    only: Callable[[UpstreamExchange], bool] = field(default=lambda request: True, repr=False)
     #: Whether a silence keeps its connection open. If not, that is dropped at once.
     holds: bool = True
     #: What the upstream is known to answer in, so that a made-up body can follow it.
@@ -258,11 +271,6 @@ class Injection:
     fired: Future[None] = field(default_factory=Future, repr=False)
 
     def __post_init__(self) -> None:
-        if self.fault not in FAULTS:
-            raise SandboxError(
-                f"There is no fault {self.fault!r}.{did_you_mean(self.fault, FAULTS)}"
-                f" The faults are {', '.join(FAULTS)}."
-            )
         if self.nth < 1:
             raise SandboxError("`nth` counts from 1.")
         self._matches = route_matcher(self.route)
@@ -275,11 +283,13 @@ class Injection:
         """Count a request, and say whether it is one to strike."""
         self._others[str(request)] = None
         self._passed += self.upstream in (None, request.upstream)
-        if isinstance(request, RelayedExchange) and not FAULTS[self.fault].relayed:
+        if isinstance(request, RelayedExchange) and not self.behaviour.relayed:
             return False
         if (self.spreads and self.struck) or self._has_downed(request.upstream):
             return True
         if self.upstream not in (None, request.upstream) or not self._matches(request):
+            return False
+        if not self.only(request):
             return False
         self._matched += 1
         return self._matched >= self.nth and (self.always or not self.struck)
@@ -290,7 +300,7 @@ class Injection:
 
     @property
     def will_refuse(self) -> bool:
-        refuses = FAULTS[self.fault].gives is NetworkFailure.REFUSED
+        refuses = self.behaviour.gives is NetworkFailure.REFUSED
         return refuses and (self.always or not self.struck)
 
     def _has_downed(self, upstream: str) -> bool:
@@ -317,7 +327,7 @@ class Injection:
     def strike(self, exchange: UpstreamExchange) -> None:
         self.struck.append(exchange)
         exchange.fault = self.fault
-        if isinstance(exchange, RelayedExchange) and (telling := FAULTS[self.fault].relayed):
+        if isinstance(exchange, RelayedExchange) and (telling := self.behaviour.relayed):
             exchange.story = telling.in_timeline
 
     def problem(self) -> str | None:

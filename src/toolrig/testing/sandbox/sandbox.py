@@ -23,7 +23,14 @@ from toolrig.common.text import did_you_mean
 from toolrig.testing import observations, programs, seal
 from toolrig.testing.sandbox import loopback
 from toolrig.testing.sandbox.dispatcher import Dispatcher, Lockstep
-from toolrig.testing.sandbox.faults import FAULTS, Fault, Injection, route_matcher
+from toolrig.testing.sandbox.faults import (
+    FAULTS,
+    Behaviour,
+    Fault,
+    Injection,
+    behaviour_of,
+    route_matcher,
+)
 from toolrig.testing.sandbox.gateway import Gateway, Unanswered
 from toolrig.testing.sandbox.guard import reach_hint
 from toolrig.testing.sandbox.messages import (
@@ -201,7 +208,7 @@ class Sandbox:
 
     def inject(
         self,
-        fault: Fault,
+        fault: Fault | Behaviour,
         route: str = "",
         *,
         upstream: str | None = None,
@@ -214,8 +221,10 @@ class Sandbox:
 
         `seconds` is the delay of `slow`.
         """
+        behaviour = fault if isinstance(fault, Behaviour) else behaviour_of(fault)
         injection = Injection(
-            fault,
+            fault.summary if isinstance(fault, Behaviour) else fault,
+            behaviour,
             route,
             upstream and self._known(upstream),
             nth,
@@ -225,7 +234,7 @@ class Sandbox:
             on_end=lambda ending: self._running().run(self._dispatcher.end, ending),
         )
         aimed_at = [it for name, it in self.upstreams.items() if upstream in (None, name)]
-        if aimed_at and all(it.is_relayed for it in aimed_at) and not FAULTS[fault].relayed:
+        if aimed_at and all(it.is_relayed for it in aimed_at) and not behaviour.relayed:
             others = ", ".join(name for name, it in FAULTS.items() if it.relayed)
             raise SandboxError(f"Only HTTP has the fault {fault!r}. Choose one of {others}.")
         self._running().run(self._dispatcher.begin, injection)

@@ -25,6 +25,7 @@ _CRASH = re.compile(
     r"|maximum recursion depth|too large to convert|math (domain|range) error"
     r"|codec can't (en|de)code|values to unpack|is an empty sequence|iterable argument is empty"
     r"|Cannot read propert(y|ies) of|is not a function|Maximum call stack size"
+    r"|Cannot destructure|Cannot convert undefined or null|is not iterable|nil pointer dereference"
 )
 
 
