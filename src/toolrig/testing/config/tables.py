@@ -68,6 +68,8 @@ def _filled(part: object, values: JsonObject) -> object:
 class EffectEntry(Section):
     upstream: Words | None = None
     get: Words | None = None
+    sql: Words | None = None
+    sqlite: Words | None = None
     tool: Words | None = None
     arguments: Arguments = Field(default_factory=dict)
     caller: Words | None = Field(None, alias="as")
@@ -76,8 +78,11 @@ class EffectEntry(Section):
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
-        self.require_one_of("upstream", "tool", "call")
-        if bool(self.upstream) != bool(self.get):
+        self.require_one_of("upstream", "tool", "call", "sqlite")
+        if self.sql or self.sqlite:
+            if self.get or not (self.sql and (self.upstream or self.sqlite)):
+                raise ValueError('sql goes with upstream, or with sqlite = "{tmp}/app.db".')
+        elif bool(self.upstream) != bool(self.get):
             raise ValueError('upstream and get go together: { upstream = "crm", get = "/quotes" }.')
         if not self.tool and (self.arguments or self.caller):
             raise ValueError("arguments and as need tool.")

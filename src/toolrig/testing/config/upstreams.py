@@ -95,6 +95,8 @@ class UpstreamSettings(Section):
     command: Argv | None = Field(None, repr=False)
     address: Words | None = Field(None, repr=False)
     staging: Words | None = Field(None, repr=False)
+    postgres: Words | None = Field(None, repr=False)
+    migrate: Argv | None = None
     recording: Words | None = None
     openapi: Words | None = None
     env: Words | None = None
@@ -124,7 +126,7 @@ class UpstreamSettings(Section):
 
     @property
     def is_stood_in(self) -> bool:
-        return not (self.app or self.command or self.staging)
+        return not (self.app or self.command or self.staging or self.postgres)
 
     def resolve(self, folder: Path) -> Upstream:
         """The fake is imported only when a sandbox opens, after `env` has been set."""
@@ -147,7 +149,8 @@ class UpstreamSettings(Section):
         entries = [entry for entry in (self.credential, self.real) if entry]
         tokens = [os.environ.get(entry.token_env or "", "").strip() for entry in entries]
         tokens += possible_secrets([*(self.command or ()), self.address or ""], {})
-        tokens += secrets_in([self.staging or ""], {})
+        tokens += secrets_in([self.staging or "", self.postgres or ""], {})
+        tokens += [os.environ.get("PGPASSWORD", "")] if self.postgres else []
         return list(filter(None, [*tokens, self.credential.token if self.credential else None]))
 
     def _upstream(self, folder: Path, credential: Credential | None) -> Upstream:
@@ -158,6 +161,8 @@ class UpstreamSettings(Section):
             address=self.address or Upstream.address,
             cwd=folder,
             staging=self.staging,
+            postgres=self.postgres,
+            migrate=self.migrate,
             recording=self.recording and folder / self.recording,
             openapi=self.openapi and folder / self.openapi,
             env=self.env,

@@ -23,6 +23,7 @@ from toolrig.testing.config.tables import EffectEntry
 from toolrig.testing.effects import NeedsServer, Unmeasurable, picked
 from toolrig.testing.programs import ListeningCommand, fill, fill_command
 from toolrig.testing.sandbox import Sandbox, SandboxError
+from toolrig.testing.sandbox.databases import DatabaseFailed, query_sqlite
 from toolrig.testing.sandbox.stand_in import StandIn
 
 #: What a `call` function can be given only by a case, which holds the server.
@@ -79,7 +80,7 @@ def configured_sandbox(path: Path, **options: Any) -> Sandbox:
 
 def _read(config: Config, effect: EffectEntry, sandbox: Sandbox) -> JsonValue:
     if not effect.call:
-        return picked(sandbox.get(str(effect.upstream), str(effect.get)), effect.path)
+        return stored(config, effect, sandbox)
     with environment(sandbox.env):
         function = _function(effect.call, config.folder)
         if _OF_THE_SERVER & inspect.signature(function).parameters.keys():
@@ -88,6 +89,19 @@ def _read(config: Config, effect: EffectEntry, sandbox: Sandbox) -> JsonValue:
         # On a loop of its own, since the test may be running one.
         with closing(Portal()) as portal:
             return picked(portal.run(called, effect.call, config.folder, offered), effect.path)
+
+
+def stored(config: Config, effect: EffectEntry, sandbox: Sandbox) -> JsonValue:
+    """An effect that is read from an upstream, or from a SQLite file."""
+    if not effect.sql:
+        return picked(sandbox.get(str(effect.upstream), str(effect.get)), effect.path)
+    if effect.upstream:
+        return picked(sandbox.sql(effect.upstream, effect.sql), effect.path)
+    file = config.folder / fill(str(effect.sqlite), {"tmp": sandbox.tmp})
+    try:
+        return picked(query_sqlite(file, effect.sql), effect.path)
+    except DatabaseFailed as error:
+        raise SandboxError(str(error)) from None
 
 
 def _function(reference: str, folder: Path) -> Callable[..., object]:

@@ -1,5 +1,6 @@
-"""The ways to read an effect: from an upstream, from a tool, or from a function."""
+"""The ways to read an effect: from an upstream, a SQLite file, a tool or a function."""
 
+import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -13,7 +14,7 @@ from toolrig.testing.config import Config
 from toolrig.testing.config.tables import EffectEntry
 from toolrig.testing.effects import Unmeasurable, picked
 from toolrig.testing.engine.case import Case, EffectSource
-from toolrig.testing.engine.configured import called
+from toolrig.testing.engine.configured import called, stored
 from toolrig.testing.engine.setup import CaseFactory
 from toolrig.testing.sandbox import SandboxError
 
@@ -52,10 +53,17 @@ class UpstreamEffect(_Configured):
 
     async def read(self, case: Case, callers: Sequence[str]) -> tuple[JsonValue, str]:
         try:
-            value = case.sandbox.get(str(self.upstream), str(self.entry.get))
+            if self.entry.sql:  # It may wait for a lock, which a target on this loop holds.
+                return await asyncio.to_thread(stored, case.config, self.entry, case.sandbox), ""
+            return stored(case.config, self.entry, case.sandbox), ""
         except SandboxError as error:
             raise Unmeasurable(str(error)) from error
-        return picked(value, self.entry.path), ""
+
+
+class SqliteEffect(UpstreamEffect):
+    @property
+    def starts_fresh(self) -> bool:
+        return self.factory.fresh and "{tmp}" in str(self.entry.sqlite)
 
 
 class ToolEffect(_Configured):
@@ -110,6 +118,7 @@ class FunctionEffect(_Configured):
 #: By the key of an `[effects]` entry that chooses it.
 SOURCES: dict[str, type[_Configured]] = {
     "upstream": UpstreamEffect,
+    "sqlite": SqliteEffect,
     "tool": ToolEffect,
     "call": FunctionEffect,
 }

@@ -91,7 +91,7 @@ class CaseFactory:
         """Whether each case has this upstream to itself, new from a factory."""
         entry = self._config.upstreams[upstream]
         if not entry.app or entry.port:
-            return bool(entry.is_stood_in or entry.command) and not entry.port
+            return bool(entry.is_stood_in or entry.command or entry.postgres) and not entry.port
         fake = self._import(entry.app, "upstreams", upstream, "app")
         return inspect.isfunction(fake) or inspect.isclass(fake)
 

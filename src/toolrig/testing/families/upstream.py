@@ -6,6 +6,7 @@ from toolrig.testing.engine.run import Run
 from toolrig.testing.engine.runner import Check
 from toolrig.testing.results import Verdict, failed, passed, skipped, warned
 from toolrig.testing.rulebook import broke
+from toolrig.testing.sandbox.protocols import TLS
 
 
 def checks(run: Run) -> list[Check]:
@@ -28,17 +29,24 @@ def checks(run: Run) -> list[Check]:
 
 async def _is_reached(run: Run, name: str) -> Verdict:
     """Else its faults would strike nothing, and the run would pass for lack of checks."""
+    entry, labels = run.config.upstreams[name], set[str]()
     tools = [tool for tool in run.tools.values() if tool.has_examples]
     for tool in filter(run.may_run, tools):
         for caller in dict.fromkeys([tool.actor, *tool.entry.examples_for]):
             for example in tool.examples(caller):
-                if name not in run.reached:
-                    await run.measured_call(tool, caller, example)
+                if name not in run.reached or (entry.is_relayed and not labels):
+                    measured = await run.measured_call(tool, caller, example)
+                    labels |= {each.label for each in measured.exchanges if each.upstream == name}
+    if TLS in labels:
+        return warned(
+            f"TLS hides the exchanges with {name!r}. They are cut blindly, the handshake too, "
+            "and none can be named, or known as a read or a write.",
+            fix="Give it an address without TLS: no sslmode=require, and redis:// for rediss://.",
+        )
     if name in run.reached:
         return passed("The target reaches it.")
     if held_back := [tool.name for tool in tools if not run.may_run(tool)]:
         return skipped(f"No example reached it, but those of {', '.join(held_back)} were not run.")
-    entry = run.config.upstreams[name]
     ways = [
         entry.env and f"reads its address from {entry.env}",
         entry.url and f"asks {entry.url}",

@@ -50,7 +50,7 @@ def probe_config(subject: Subject, env: Mapping[str, str], deadline: float | Non
         raise CannotRun(_A_URL)
     tokens = {name: each.token for name, each in subject.callers.items() if each.token}
     unfaked = {"app": None, "staging": None, "port": None, "credential": None, "rate_limit": None}
-    unfaked |= {"command": None, "address": None}
+    unfaked |= {"command": None, "address": None, "postgres": None, "migrate": None}
     uncounted: dict[str, object] = {"effects": {}, "cases": [], "failing_examples": []}
     changes = {
         "command": config.command or [*CHILD, str(config.target)],

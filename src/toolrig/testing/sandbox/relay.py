@@ -13,7 +13,13 @@ from toolrig.testing.sandbox.faults import FAULTS
 from toolrig.testing.sandbox.loopback import reset, serve_connections
 from toolrig.testing.sandbox.messages import NetworkFailure
 from toolrig.testing.sandbox.postgres_protocol import PostgresFraming
-from toolrig.testing.sandbox.protocols import Framing, OwnAnswer, Piece, RelayedExchange
+from toolrig.testing.sandbox.protocols import (
+    Framing,
+    OwnAnswer,
+    Piece,
+    RelayedExchange,
+    refused_connection,
+)
 from toolrig.testing.sandbox.redis_protocol import RedisFraming
 
 #: By the scheme of an address, up to a driver's name, as in postgresql+asyncpg.
@@ -49,13 +55,14 @@ async def relay(
     """Serves one connection to its end."""
     backend = dispatcher.backends[name]
     assert backend.server_at
+    if dispatcher.refuses({name}):
+        return reset(writer)
     try:
-        if dispatcher.refuses({name}):
-            raise ConnectionRefusedError
         from_server, to_server = await _connect(backend.server_at)
     except OSError:
-        reset(writer)
-        return
+        dispatcher.exchanges.append(attempt := refused_connection(name))
+        attempt.answer = f"error: nothing answers at {backend.server_at}"
+        return reset(writer)
     # Else the second part of an answer waits 40 ms for the first one's receipt.
     writer.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     framing = _framing_for(name, dispatcher.addresses[name])

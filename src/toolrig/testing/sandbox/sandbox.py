@@ -21,7 +21,7 @@ from toolrig.common.environment import environment
 from toolrig.common.loops import Portal
 from toolrig.common.text import did_you_mean
 from toolrig.testing import observations, programs, seal
-from toolrig.testing.sandbox import loopback
+from toolrig.testing.sandbox import databases, loopback
 from toolrig.testing.sandbox.dispatcher import Dispatcher, Lockstep
 from toolrig.testing.sandbox.faults import (
     FAULTS,
@@ -289,6 +289,19 @@ class Sandbox:
             return from_json(answer.body)
         except ValueError as error:
             raise SandboxError(f"{request} did not answer with JSON: {error}") from None
+
+    def sql(self, upstream: str, query: str) -> Any:
+        """Read from a PostgreSQL upstream, past the faults and the record.
+
+        One column gives its one value, and more give a list of rows.
+        """
+        url = self._backend(upstream).direct_url
+        if not databases.is_postgres(url):
+            raise SandboxError(f"{upstream!r} is not PostgreSQL, so `sql` cannot read it.")
+        try:
+            return databases.query_postgres(url, query)
+        except databases.DatabaseFailed as error:
+            raise SandboxError(str(error)) from None
 
     @contextmanager
     def expect(self, **effects: "Amount") -> Iterator[None]:

@@ -17,11 +17,13 @@ from urllib.parse import urlsplit
 
 from pydantic import JsonValue
 
+from toolrig.client import Command
 from toolrig.client.asgi import AsgiApp, AsgiServer, accepts, is_asgi_app
 from toolrig.client.errors import NoAnswer as Unreachable
 from toolrig.client.http import HttpServer
 from toolrig.common.addresses import Address
 from toolrig.testing import programs
+from toolrig.testing.sandbox import databases
 from toolrig.testing.sandbox.messages import (
     NetworkFailure,
     UpstreamRequest,
@@ -64,6 +66,10 @@ class Upstream:
     cwd: str | os.PathLike[str] | None = None
     #: The address of a real server to use instead of a fake.
     staging: str | None = field(default=None, repr=False)
+    #: Or a PostgreSQL server, on which each reset makes a new database.
+    postgres: str | None = field(default=None, repr=False)
+    #: A command that builds its tables. It runs once, in `cwd`, and each database is a copy.
+    migrate: Sequence[str] | None = None
     #: In place of either: a HAR file to answer from.
     recording: str | os.PathLike[str] | None = None
     #: Or, for what that lacks, an OpenAPI document.
@@ -93,6 +99,8 @@ class Upstream:
                 raise ValueError("A `command` is the fake, so give no other beside it.")
             programs.ListeningCommand(self.command)
             programs.check_own_address("`address`", self.address)
+        if self.postgres is not None or self.migrate is not None:
+            self._check_postgres()
         if self.is_relayed:
             self._check_relayed()
         for name, address in (("url", self.url), ("staging", self.staging)):
@@ -108,6 +116,16 @@ class Upstream:
                     f"`rate_limit` should be like '10/second', not {self.rate_limit!r}."
                 ) from None
 
+    def _check_postgres(self) -> None:
+        if self.postgres is None:
+            raise ValueError("`migrate` needs `postgres`. A `staging` database is never changed.")
+        if self.app or self.command or self.staging or self.recording or self.openapi:
+            raise ValueError("`postgres` is the upstream itself, so give no other beside it.")
+        if not (databases.is_postgres(self.postgres) and _server_at(self.postgres, "localhost")):
+            raise ValueError("`postgres` should be like postgresql://me@127.0.0.1/postgres.")
+        if self.migrate is not None:
+            Command(self.migrate)
+
     def _check_relayed(self) -> None:
         for name in ("url", "credential", "rate_limit"):
             if getattr(self, name):
@@ -118,7 +136,7 @@ class Upstream:
     @property
     def real_address(self) -> str:
         """That of the real server behind the sandbox, if there is one."""
-        return self.address if self.command else self.staging or ""
+        return self.address if self.command else self.staging or self.postgres or ""
 
     @property
     def is_relayed(self) -> bool:
@@ -130,6 +148,8 @@ class Upstream:
         """As the code under test is given it, where the sandbox listens on this port."""
         if not self.is_relayed:
             return f"http://127.0.0.1:{port}"
+        if self.postgres:
+            return databases.copy_address(self.postgres, port)
         parts = urlsplit(self.real_address)
         user = "".join(parts.netloc.rpartition("@")[:2])
         return parts._replace(netloc=f"{user}127.0.0.1:{port}").geturl()
@@ -177,11 +197,12 @@ def check_address(name: str, address: str) -> None:
 _USUAL_PORTS = {"postgres": 5432, "postgresql": 5432, "redis": 6379, "rediss": 6379, "mysql": 3306}
 
 
-def _server_at(address: str) -> Address | None:
+def _server_at(address: str, usual_host: str = "") -> Address | None:
     with suppress(ValueError):  # Not shown: it may quote a part of a password.
         parts = urlsplit(address)
         port = parts.port or _USUAL_PORTS.get(parts.scheme.partition("+")[0])
-        return Address(parts.hostname, port) if parts.hostname and port else None
+        host = parts.hostname or usual_host
+        return Address(host, port) if host and port else None
     return None
 
 
@@ -195,6 +216,8 @@ class RunningUpstream:
         self.fake = fake
         #: Where a relayed one really listens.
         self.server_at = _server_at(upstream.staging or "")
+        #: By which toolrig reads it, past the relay.
+        self.direct_url = upstream.staging or ""
         self._server = server
         self._sources = upstream.sources()
         self._limit = _RateLimit(upstream.rate_limit) if upstream.rate_limit else None
@@ -240,6 +263,10 @@ async def run_backend(
         async with _started(name, upstream) as started, run_backend(name, started) as running:
             yield running
         return
+    if upstream.postgres:
+        async with _with_database(name, upstream, address) as running:
+            yield running
+        return
     if upstream.is_relayed or (upstream.app is None and upstream.staging is None):
         yield RunningUpstream(upstream, None, None)
         return
@@ -278,6 +305,20 @@ async def _started(name: str, upstream: Upstream) -> AsyncIterator[Upstream]:
         except programs.ProgramFailed as error:
             raise SandboxError(f"The upstream {name!r} did not come up: {error}") from None
         yield replace(upstream, command=None, staging=command.url)
+
+
+@asynccontextmanager
+async def _with_database(
+    name: str, upstream: Upstream, address: str
+) -> AsyncIterator[RunningUpstream]:
+    running = RunningUpstream(upstream, None, None)
+    migrate = Command(upstream.migrate, cwd=upstream.cwd) if upstream.migrate else None
+    try:
+        copy = databases.copied(upstream.real_address, address, migrate, name, upstream.env)
+        async with copy as (running.server_at, running.direct_url):
+            yield running
+    except databases.DatabaseFailed as error:
+        raise SandboxError(f"The database of {name!r}: {error}") from None
 
 
 async def _build(source: Any) -> AsgiApp:
