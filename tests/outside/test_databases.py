@@ -1,4 +1,4 @@
-"""Databases under asyncpg and Node's pg, a published server on Redis, and the example's whole gate."""
+"""Databases under asyncpg and pg, a published server on Redis, and an example's whole gate."""
 
 import os
 from pathlib import Path
