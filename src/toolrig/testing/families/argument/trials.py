@@ -21,6 +21,7 @@ from toolrig.testing.families.scenario import Baseline
 from toolrig.testing.results import Event, Status, Verdict, skipped
 from toolrig.testing.rulebook import RULEBOOK, broke
 from toolrig.testing.sandbox import UpstreamRequest
+from toolrig.testing.sandbox.protocols import RelayedExchange
 from toolrig.testing.wording import says_it_failed
 
 _WORD = re.compile(r"[\w.:+-]+|.", re.DOTALL)
@@ -50,6 +51,8 @@ class Trial:
     tmp: str
     #: Whether its answer may rest on what the stand-in made up.
     invented: bool
+    #: What it sent to databases.
+    relayed: str = ""
 
     @property
     def ok(self) -> bool:
@@ -77,6 +80,10 @@ class Trial:
     @property
     def whole(self) -> str:
         return f"{self.did} {self.said}"
+
+    @property
+    def everything(self) -> str:
+        return f"{self.whole} {self.relayed}"
 
 
 @dataclass
@@ -131,19 +138,24 @@ class Trials:
     async def call(self, case: Case, arguments: Json) -> Trial:
         tool = self.clean.tool
         before = await case.measure(tool.actor) if self.writes else None
-        requests, events = len(case.sandbox.requests), len(case.timeline)
+        requests, events = len(case.sandbox.exchanges), len(case.timeline)
         answer = await case.call(tool, arguments)
         if answer.unanswered:
             message = "A call with a varied argument got no answer, so no more were tried."
             raise Stopped(skipped(message, timeline=case.timeline[events:]))
-        sent = case.sandbox.requests[requests:]
+        exchanges = case.sandbox.exchanges[requests:]
+        sent = [each for each in exchanges if isinstance(each, UpstreamRequest)]
+        relayed = b"".join(each.sent for each in exchanges if isinstance(each, RelayedExchange))
         moved = await case.moved(before) if before else EffectDiff({}, {})
         invented = self.clean.invented or any(each.invented for each in sent)
+        timeline, tmp = case.timeline[events:], str(case.tmp)
         return Trial(
-            arguments, answer, sent, moved, case.timeline[events:], str(case.tmp), invented
+            arguments, answer, sent, moved, timeline, tmp, invented, relayed.decode("latin-1")
         )
 
-    async def alike(self, first: Trial, other: Trial, view: str = "whole", nth: int = 1) -> bool:
+    async def alike(
+        self, first: Trial, other: Trial, view: str = "everything", nth: int = 1
+    ) -> bool:
         """Whether they differ only where a repeat of the first does too, as in ids and times."""
         if getattr(first, view) == getattr(other, view):
             return True
