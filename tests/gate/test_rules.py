@@ -97,6 +97,8 @@ def test_a_false_claim_to_be_idempotent(desk):
 
 def test_a_write_whose_effects_are_not_counted(desk):
     ran = desk.without("effects = { notes = 1 }", "effects = { notes = {").with_no_model().gate()
+    assert ran.failed == set(), "With no [effects] at all, they are inferred."
+    ran = desk.append('[effects]\nkept = { call = "os:getpid" }').gate()
     assert ran.failed == {"gate:add_note:retry", "gate:add_note:settle"}
     assert "Give it effects under [tools.add_note]" in ran.checks["gate:add_note:retry"]["fix"]
 

@@ -4,6 +4,7 @@ from contextlib import contextmanager
 import httpx
 import pytest
 
+from tests.engine.conftest import Project
 from toolrig.testing.sandbox import Sandbox, Upstream
 
 API = "https://api.shop.test"
@@ -25,6 +26,18 @@ def entry(line, answer=None, *, status=200, sent=None, headers=(), content=None)
 
 def har(*entries):
     return {"log": {"version": "1.2", "entries": list(entries)}}
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path / "project")
+
+
+@contextmanager
+def real(app):
+    """A sandbox that plays the real service, on loopback."""
+    with Sandbox({"real": Upstream(app=app)}, in_process=False) as service:
+        yield service
 
 
 @pytest.fixture

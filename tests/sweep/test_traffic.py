@@ -30,7 +30,7 @@ RETRIES = """
 @pytest.mark.parametrize(("tools", "rule"), [(PAYS, "doubled"), (READS, "resent")])
 def test_a_post_that_is_repeated_on_a_5xx(sweep, tools, rule):
     id = "fault:subject:error_after_commit"
-    file = FILE if tools == PAYS else FILE.partition("effects.")[0]
+    file = FILE if tools == PAYS else FILE.replace("/payments", "/receipts")
     assert broken(sweep(RETRIES, tools, id, file), id) == ("failed", rule)
 
 

@@ -31,7 +31,9 @@ def command(path: Path, side: Side | None, reporter: Reporter) -> None:
     reporter.follow(config)
     checks = list(contract_checks(config, side))
     if not checks:
-        raise CannotRun("The file has no contract cases. Add [[upstreams.NAME.contract]] tables.")
+        raise CannotRun(
+            "The file has no contract cases. Add [[upstreams.NAME.contract]] or a recording."
+        )
     rerun = ["toolrig", "contract", *([str(path)] if path != Path() else [])]
     with ProjectModules(config).active(), quiet():
         results = asyncio.run(reporter.run(checks, rerun=rerun))

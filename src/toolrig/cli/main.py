@@ -9,6 +9,7 @@ COMMANDS = (
     "probe",
     "init",
     "test",
+    "record",
     "select",
     "e2e",
     "contract",

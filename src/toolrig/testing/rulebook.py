@@ -64,6 +64,7 @@ _ROWS = (
     RuleRow("protocol", "It does not speak MCP as the specification says"),
     RuleRow("bad_result", "Its answer is malformed, so clients refuse it"),
     RuleRow("output_schema", "Its result does not fit its own output schema"),
+    RuleRow("off_spec", "A request breaks the upstream's OpenAPI document"),
     RuleRow("example", "An example does not do as the file says"),
     RuleRow("retry", "A repeated call is not handled as the file says"),
     RuleRow("fault", "It does not hold up when an upstream fails"),
@@ -81,6 +82,7 @@ _ROWS = (
     RuleRow("echo", "The body of an upstream's 5xx is in the reply", "warn"),
     # The tests themselves.
     RuleRow("upstream", "No example reaches an upstream that the file names"),
+    RuleRow("unrecorded", "It makes a request that the upstream's recording lacks"),
     RuleRow("unfinished", "A check could not finish"),
     RuleRow("known_failures", "An entry of [known_failures] is out of date"),
     RuleRow("gate", "What passed does not cover every tool"),

@@ -30,6 +30,9 @@ def broken_references(config: Config) -> Iterator[Mistake]:
         if effect.upstream and effect.upstream not in config.upstreams:
             complaint = unknown("upstream", effect.upstream, config.upstreams)
             yield ("effects", name, "upstream"), complaint
+        elif effect.upstream and config.upstreams[effect.upstream].is_stood_in:
+            complaint = "Only a fake keeps what is written. With no [effects], writes are counted."
+            yield ("effects", name, "upstream"), complaint
     for name, tool in config.tools.items():
         yield from _tool(config, ("tools", name), tool)
     yield from _unknown_cases(config)
@@ -71,6 +74,8 @@ def _unknown_cases(config: Config) -> Iterator[Mistake]:
     for id in config.known_failures:
         # With no model cases in the file, the id may be that of one written in Python.
         family = id.partition(":")[0]
+        if family == "contract" and any(each.recording for each in config.upstreams.values()):
+            continue
         if (ids.get(family) or family == "contract") and not ids_matching(id, ids[family]):
             yield ("known_failures", id), unknown("check", id, ids[family])
 

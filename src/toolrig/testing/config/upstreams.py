@@ -57,7 +57,7 @@ class CredentialEntry(Section):
 
 
 class RealEntry(Section):
-    """The dependency itself, which only `toolrig contract` speaks to."""
+    """The dependency itself, which only `toolrig contract` and `toolrig record` speak to."""
 
     url: Words | None = None
     url_env: Words | None = None

@@ -96,7 +96,8 @@ def _roles(tool: ToolUnderTest, held: set[str]) -> Iterator[Demand]:
 def _write_obstacle(run: Run, tool: ToolUnderTest) -> str | None:
     if not tool.writes:
         return "It has effects, so do not mark it read-only."
-    if not has_effects(tool) and tool.has_examples:
+    is_inferred = run.has_upstreams and not run.config.effects
+    if not (has_effects(tool) or is_inferred) and tool.has_examples:
         return f"Give it effects under {_table(tool)}. If it only reads, mark it read-only."
     return _obstacle(run, tool)
 

@@ -22,7 +22,7 @@ from toolrig.testing.config.callers import CallerEntry, issuer_placeholders, run
 from toolrig.testing.config.tables import EffectEntry
 from toolrig.testing.effects import NeedsServer, Unmeasurable, picked
 from toolrig.testing.programs import ListeningCommand, fill, fill_command
-from toolrig.testing.sandbox import Sandbox, SandboxError
+from toolrig.testing.sandbox import Sandbox, SandboxError, Upstream
 from toolrig.testing.sandbox.databases import DatabaseFailed, query_sqlite
 from toolrig.testing.sandbox.stand_in import StandIn
 
@@ -30,9 +30,14 @@ from toolrig.testing.sandbox.stand_in import StandIn
 _OF_THE_SERVER = {"server", "services"}
 
 
-def sandbox_of(config: Config, stand_in: StandIn, **options: Any) -> Sandbox:
+def sandbox_of(
+    config: Config,
+    stand_in: StandIn,
+    in_place: Mapping[str, Upstream] | None = None,
+    **options: Any,
+) -> Sandbox:
     upstreams = {
-        name: replace(each.resolve(config.folder), stand_in=stand_in)
+        name: (in_place or {}).get(name) or replace(each.resolve(config.folder), stand_in=stand_in)
         for name, each in config.upstreams.items()
     }
     described: dict[str, Any] = {

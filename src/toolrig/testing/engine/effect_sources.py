@@ -1,9 +1,12 @@
-"""The ways to read an effect: from an upstream, a SQLite file, a tool or a function."""
+"""The ways to read an effect: from an upstream, a SQLite file, a tool, a function, or traffic."""
 
 import asyncio
+import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from urllib.parse import unquote
 
 from pydantic import JsonValue
 
@@ -16,7 +19,9 @@ from toolrig.testing.effects import Unmeasurable, picked
 from toolrig.testing.engine.case import Case, EffectSource
 from toolrig.testing.engine.configured import called, stored
 from toolrig.testing.engine.setup import CaseFactory
-from toolrig.testing.sandbox import SandboxError
+from toolrig.testing.engine.tools import ToolUnderTest
+from toolrig.testing.sandbox import SandboxError, UpstreamRequest
+from toolrig.testing.sandbox.operations import names_a_settling
 
 #: What a `call` function can ask for, by naming a parameter so.
 OFFERED = {
@@ -133,3 +138,75 @@ def sources_of(
         for key, kind in SOURCES.items()
         if getattr(entry, key)
     }
+
+
+#: Such a request tells someone of a call, and is not its work, unless it holds an argument.
+_TELEMETRY = re.compile(
+    r"/(events?|track|batch|metrics|telemetry|logs?|traces|collect|capture|envelope)/?$"
+)
+
+
+@dataclass
+class InferredEffect(EffectSource):
+    """With no `[effects]`: the writes that an upstream has taken on one route."""
+
+    route: str
+    writer: ToolUnderTest
+    #: Whether the clean run deletes too, so that what it makes may replace what it made before.
+    replaces: bool
+
+    starts_fresh = True
+    is_shared = False
+
+    async def read(self, case: Case, callers: Sequence[str]) -> tuple[JsonValue, str]:
+        return self.count(case.sandbox.requests), ""
+
+    def count(self, requests: Sequence[UpstreamRequest]) -> int:
+        """Once for each idempotency key. And once for each path, where a repeat does no more."""
+        seen: set[object] = set()
+        senders: dict[str, str] = {}
+        count = 0
+        for request in writes_taken(self.writer, requests).get(self.route, ()):
+            # A service keeps its customers' keys apart. A token may be renewed within a call.
+            token = request.headers.get("authorization", "")
+            sender = senders.setdefault(request.occasion.id, token)
+            given = request.occasion.texts
+            keys = [each for each in request.keys if each[1] not in given]
+            marks = {(sender, request.gist, each) for each in keys}
+            if request.method != "POST" or self._settles(request):
+                marks.add((sender, request.path, ("", "")))
+            count += seen.isdisjoint(marks)
+            seen |= marks
+        return count
+
+    def _settles(self, request: UpstreamRequest) -> bool:
+        names = f"{self.writer.name} {request.operation or request.path.rpartition('/')[2]}"
+        is_meant_to = self.writer.is_idempotent or names_a_settling(names)
+        return self.replaces or (is_meant_to and request.status != 201)
+
+
+def writes_taken(
+    tool: ToolUnderTest, requests: Sequence[UpstreamRequest]
+) -> dict[str, list[UpstreamRequest]]:
+    """By their route, with a star for each id in it."""
+    taken: dict[str, list[UpstreamRequest]] = defaultdict(list)
+    for request in requests:
+        given = request.occasion.texts
+        is_work = not _TELEMETRY.search(request.path) or any(map(request.holds, given))
+        if tool.writes_with(request) and request.was_taken and is_work:
+            steps = request.path.split("/")
+            is_id = [unquote(it) in given or re.search(r"(?<!^v)\d", it) for it in steps]
+            path = "/".join("*" if id else it for it, id in zip(steps, is_id, strict=True))
+            taken[str(request).replace(request.path, path, 1)].append(request)
+    return taken
+
+
+def inferred_effects(
+    tool: ToolUnderTest, clean_run: Sequence[UpstreamRequest]
+) -> dict[str, InferredEffect]:
+    taken = writes_taken(tool, clean_run)
+    replaces = any(found[0].method == "DELETE" for found in taken.values())
+    effects = {route: InferredEffect(route, tool, replaces) for route in taken}
+    for route, effect in effects.items():
+        effect.upstream = taken[route][0].upstream
+    return effects

@@ -178,6 +178,7 @@ class Run:
         #: Whether cases share processes. Nothing is counted, and no upstream keeps anything.
         self.shares = self.factory.is_process and not config.effects and self.has_upstreams
         self.shares &= all(each.is_stood_in for each in config.upstreams.values())
+        self.shares &= config.sealed or not any(it.recording for it in config.upstreams.values())
         self._pools: dict[Group, Pool] = defaultdict(lambda: Pool(self._shared_case))
         if self.shares and not workers:
             self.workers = MOST_CHECKS_AT_ONCE

@@ -55,6 +55,8 @@ class CaseFactory:
         self.stand_in = StandIn()
         #: What stands for each host that the file does not name.
         self.unnamed = Upstream()
+        #: By name, upstreams to use in place of the file's.
+        self.in_place: dict[str, Upstream] = {}
         #: By name, each host that was asked for and that the file does not name.
         self.origins: dict[str, str] = {}
         #: Why a command's network could not be closed.
@@ -145,6 +147,7 @@ class CaseFactory:
             self._last_sandbox = sandbox = sandbox_of(
                 config,
                 self.stand_in,
+                self.in_place,
                 in_process=config.target is not None,
                 deadline=config.deadline,
                 strict=False,

@@ -11,6 +11,7 @@ from toolrig.testing.config import Config
 from toolrig.testing.config.shapes import differences
 from toolrig.testing.config.upstreams import ContractCase, UpstreamSettings
 from toolrig.testing.engine.runner import Check
+from toolrig.testing.families.drift import drift_checks
 from toolrig.testing.results import CannotRun, Verdict, failed, passed, skipped, warned
 from toolrig.testing.sandbox import SandboxError, Upstream, UpstreamRequest
 from toolrig.testing.sandbox.messages import Sent, UpstreamResponse
@@ -29,9 +30,14 @@ def contract_checks(config: Config, only: Side | None = None) -> Iterator[Check]
     """A side that was asked for by name must be able to run."""
     for name, settings in config.upstreams.items():
         sides: list[Side] = ["fake", "real"] if only is None else [only]
-        for side in sides if settings.contract else ():
+        for side in sides:
+            recording = settings.recording if side == "real" else None
+            if not (settings.contract or recording):
+                continue
             try:
                 upstream = _upstream(config, settings, side)
+                if recording:
+                    yield from drift_checks(name, config.folder / recording, settings.url, upstream)
             except SandboxError as error:
                 if only or side == "fake":
                     raise CannotRun(f"upstreams.{name}, {side}: {error}") from None
@@ -71,6 +77,9 @@ async def _judge(name: str, upstream: Upstream, case: ContractCase, side: Side) 
         raise CannotRun(str(error)) from error
     if not isinstance(answer, UpstreamResponse):
         return failed(f"The {side} {name} did not answer.", fix="Check its address.")
+    if answer.invented and upstream.recording:
+        message = f"The {side} {name} has no answer of its own to {request.route}."
+        return failed(message, evidence=[each.text for each in answer.objections])
     verdict = _compare(case, answer)
     return replace(verdict, fix=verdict.fix or _FIXES[side]) if verdict.evidence else verdict
 

@@ -18,7 +18,7 @@ from toolrig.testing.engine.runner import Check
 from toolrig.testing.engine.tools import Json, ToolUnderTest
 from toolrig.testing.families.compare import is_empty
 from toolrig.testing.families.rules import worst
-from toolrig.testing.families.scenario import START_ANEW, confirmed, used_up
+from toolrig.testing.families.scenario import START_ANEW, confirmed, used_up, with_inferred_effects
 from toolrig.testing.families.traffic import FLAG_IT, keeps_credentials, read_writes
 from toolrig.testing.message_shapes import refused_result
 from toolrig.testing.results import Status, Verdict, failed, passed, skipped, warned
@@ -29,6 +29,17 @@ SLOW_SECONDS = 5
 MOST_TOKENS = 25_000
 LARGEST_SAFE_INTEGER = 2**53
 DATETIME_WITH_NO_ZONE = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?")
+_OBJECTIONS = {
+    "off_spec": (
+        "It sent a request that the upstream's OpenAPI document does not allow.",
+        "Correct the request, or the example that leads to it. If the service does take it, the "
+        "document is behind: correct that, or set this rule's level.",
+    ),
+    "unrecorded": (
+        "The recording lacks a request, so its answer was invented and proves nothing.",
+        "If the request is as it should be, run `toolrig record` again.",
+    ),
+}
 MARK_REFUSALS = "If that answer is meant as a refusal, send it with isError."
 
 
@@ -124,6 +135,15 @@ def _outcome(run: Run, tool: ToolUnderTest, measured: MeasuredCall) -> Verdict |
     )
 
 
+def _objections(measured: MeasuredCall, rules: Iterable[str] = _OBJECTIONS) -> Iterator[Verdict]:
+    for rule in rules:
+        if found := [it for r in measured.requests for it in r.objections if it.rule == rule]:
+            judge = warned if all(each.only_warns for each in found) else failed
+            message, fix = _OBJECTIONS[rule]
+            evidence = list(dict.fromkeys(each.text for each in found))[:10]
+            yield broke(rule, judge(message, evidence=evidence, fix=fix))
+
+
 def _unflagged(answer: CallResult) -> Verdict | None:
     if not says_it_failed(answer.said):
         return None
@@ -161,6 +181,7 @@ async def _judge(run: Run, tool: ToolUnderTest, measured: MeasuredCall) -> Verdi
     found = [
         keeps_credentials(run.config, arguments, answer, measured.requests),
         read_writes(tool, measured),
+        *_objections(measured),
         _outcome(run, tool, measured),
         _oversized(measured),
     ]
@@ -247,12 +268,16 @@ async def _fails(run: Run, tool: ToolUnderTest, example: FailingExample, via: st
     measured = await run.measured_call(
         tool, example.caller or tool.actor, example.arguments, via=via
     )
+    measured = await with_inferred_effects(run, tool, measured)
     answer = measured.answer
     # Other servers' errors have no names, so there the text of the message stands for one.
     as_expected = answer.reply and (
         example.error == answer.error or example.error in answer.message
     )
-    if not as_expected:
+    if not as_expected and measured.invented:
+        unproven = skipped("It should fail, but only a fake or a recording could refuse it.")
+        verdict = worst(_objections(measured, ["unrecorded"])) or unproven
+    elif not as_expected:
         verdict = failed(
             f"The example should fail with {example.error!r}, but did not.",
             evidence=[str(answer)],

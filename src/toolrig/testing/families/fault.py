@@ -68,7 +68,7 @@ async def checks(run: Run, tool: ToolUnderTest) -> Iterable[Check]:
         kinds = [
             it for it in FAULTS if it in possible and not (FAULTS[it].commits and FAULTS[it].status)
         ]
-    if has_effects(tool) and any(writes):
+    if any(has_effects(each.tool) for each in baselines) and any(writes):
         kinds += [Interruption.DISCONNECT, *([Interruption.CRASH] if run.config.command else [])]
     return [
         Check(
@@ -313,7 +313,7 @@ async def _says_the_same(call: FaultedCall) -> Verdict | None:
 
 
 def _optional_effects(clean: Baseline, site: FaultSite) -> list[str]:
-    effects = clean.run.effects if clean.may_degrade(site) else {}
+    effects = (clean.inferred or clean.run.effects) if clean.may_degrade(site) else {}
     return [name for name, effect in effects.items() if effect.upstream == site.upstream]
 
 

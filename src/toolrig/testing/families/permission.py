@@ -13,7 +13,7 @@ from toolrig.testing.engine.run import Run
 from toolrig.testing.engine.runner import Check
 from toolrig.testing.engine.tools import ToolUnderTest
 from toolrig.testing.families.example import MARK_REFUSALS, not_ok
-from toolrig.testing.families.scenario import used_up
+from toolrig.testing.families.scenario import used_up, with_inferred_effects
 from toolrig.testing.results import Status, Verdict, failed, passed, skipped, warned
 
 WORD_OR_SIGN = re.compile(r"[\w.:+-]+|\S")
@@ -43,6 +43,7 @@ async def _judge(run: Run, tool: ToolUnderTest, caller: str, via: str) -> Verdic
     if caller in tool.allowed:
         verdict = _let_in(run, caller, measured, listed=listed)
     else:
+        measured = await with_inferred_effects(run, tool, measured)
         verdict = _kept_out(run, tool, caller, measured, listed=listed)
     # A missing record is neither a rule that is too narrow, nor proof of one that holds.
     refused = listed and not measured.answer.ok and not measured.unwanted_effects(tool)
@@ -60,6 +61,8 @@ def _let_in(run: Run, caller: str, measured: MeasuredCall, *, listed: bool) -> V
             evidence=[run.listing_summary(caller)],
             fix=f"Check the token and the server's rule. If the server is right, deny {caller}.",
         )
+    if measured.chokes:
+        return skipped(f"{caller} sees it, but it could not use the stand-in's invented answer.")
     return not_ok(run, measured.answer, f"{caller} is allowed, but the call failed.") or passed(
         f"{caller} sees it and succeeds."
     )

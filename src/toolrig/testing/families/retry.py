@@ -42,6 +42,8 @@ class _Pair:
 
 async def different_at_once(clean: Baseline) -> Verdict:
     tool = clean.tool
+    if clean.inferred:
+        return skipped("Only a count of state can show a lost update.", fix="Give it `effects`.")
     calls = [clean.arguments, clean.other_arguments or clean.arguments]
     raced = await _both(clean, calls, at_once=True)
     both_landed = raced.scenario.told(passed("Two calls at once both landed."))
@@ -155,7 +157,8 @@ RetryCheck = Callable[[Baseline], Awaitable[Verdict]]
 async def checks(run: Run, tool: ToolUnderTest) -> Iterable[Check]:
     if not tool.writes or tool.entry.allow == []:
         return []
-    if not has_effects(tool):
+    infers = run.has_upstreams and not run.config.effects
+    if not has_effects(first.tool if infers and (first := await baseline(run, tool)) else tool):
         verdict = skipped(
             "The file gives it no effects, so a repeat could not be seen.",
             fix="Give it `effects`. If it only reads, mark it with readOnlyHint.",

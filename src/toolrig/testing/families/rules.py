@@ -218,4 +218,5 @@ def _fix_for_doubling(scenario: Scenario) -> str:
 def worst(found: Iterable[Verdict | None]) -> Verdict | None:
     """The first failure, or else the first warning, with the rest as its `others`."""
     broken = sorted(filter(None, found), key=lambda each: each.status != Status.FAILED)
+    broken = [each for each in broken if each.status is not Status.SKIPPED] or broken[:1]
     return replace(broken[0], others=(*broken[0].others, *broken[1:])) if broken else None

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field, replace
@@ -12,6 +12,7 @@ from typing import Any
 from toolrig.common.json import leaves
 from toolrig.testing.effects import CHANGED, EffectDiff, EffectValues
 from toolrig.testing.engine.case import CallResult, Case, MeasuredCall, try_out
+from toolrig.testing.engine.effect_sources import InferredEffect, inferred_effects, writes_taken
 from toolrig.testing.engine.pool import Claim, Group
 from toolrig.testing.engine.run import Run
 from toolrig.testing.engine.runner import Stopped
@@ -79,6 +80,8 @@ class Baseline:
     tool: ToolUnderTest
     arguments: Json
     first: MeasuredCall
+    #: Where the file has no `[effects]`. Its `tool` then has their amounts.
+    inferred: Mapping[str, InferredEffect] = field(default_factory=dict)
 
     @property
     def invented(self) -> bool:
@@ -166,8 +169,35 @@ async def baseline(run: Run, tool: ToolUnderTest, example: int = 0) -> Baseline 
         first = await run.measured_call(tool, example=example)
     except Stopped:
         return None
-    usable = first.went_well(tool) or first.invented
-    return Baseline(run, tool, tool.examples()[example], first) if usable else None
+    if not (first.went_well(tool) or first.invented):
+        return None
+    clean = Baseline(run, tool, tool.examples()[example], first)
+    if (
+        run.config.effects
+        or first.invented
+        or not (tool.writes and writes_taken(tool, first.requests))
+    ):
+        return clean
+    if any(it.writes and not isinstance(it, UpstreamRequest) for it in first.exchanges):
+        return clean  # What a database took is told by `resent`.
+    try:  # A target that is reused may make some writes only once.
+        requests = (await clean.second()).requests
+    except Stopped:
+        return clean
+    inferred = inferred_effects(tool, requests)
+    amounts = {route: each.count(requests) for route, each in inferred.items()}
+    return replace(clean, tool=replace(tool, effects=amounts), inferred=inferred)
+
+
+async def with_inferred_effects(
+    run: Run, tool: ToolUnderTest, measured: MeasuredCall
+) -> MeasuredCall:
+    """For a call that should have none: which of the first example's writes it made."""
+    wrote = not run.config.effects and tool.has_examples and writes_taken(tool, measured.requests)
+    if not (clean := await baseline(run, tool) if wrote else None):
+        return measured
+    after = {route: each.count(measured.requests) for route, each in clean.inferred.items()}
+    return replace(measured, moved=EffectDiff(dict.fromkeys(after, 0), after))
 
 
 async def distinct_baselines(run: Run, tool: ToolUnderTest) -> list[Baseline]:
@@ -194,6 +224,8 @@ def _lasting_route(request: UpstreamRequest, earlier: Sequence[UpstreamRequest])
     return " ".join(filter(None, [request.method, "/".join(nearest), request.operation]))
 
 
+#: The rules that go by what a call's effects came to.
+_BY_COUNTS = ("doubled", "again", "lost", "partial", "other", "untrue_class", "unsettled")
 #: How long a request waits for those of the other calls. A process needs longer to get there.
 _OVERLAP_SECONDS = 0.03
 _OVERLAP_SECONDS_OUTSIDE = 0.15
@@ -264,7 +296,23 @@ class Scenario:
             raise Stopped(self.told(skipped(message, evidence=[str(answer)])))
 
     def told(self, verdict: Verdict) -> Verdict:
+        if verdict.status in (Status.FAILED, Status.WARNED) and (doubt := self._doubt(verdict)):
+            verdict = skipped(doubt, evidence=[verdict.message])
         return replace(verdict, timeline=self.case.timeline)
+
+    def _doubt(self, verdict: Verdict) -> str | None:
+        """Why a finding cannot stand, where it rests on what the file has no means to know."""
+        requests, rule = self.case.sandbox.requests, verdict.facts.get("rule")
+        lacks = [it.text for r in requests for it in r.objections if it.rule == "unrecorded"]
+        if lacks and rule in (*_BY_COUNTS, "masked", "diverted"):
+            return f"It cannot be judged. {lacks[0]}"
+        for effect in self.case.effects.values():
+            if isinstance(effect, InferredEffect) and rule in _BY_COUNTS:
+                for route in (
+                    writes_taken(effect.writer, requests).keys() - self.case.effects.keys()
+                ):
+                    return f"It also made {route}, and only [effects] could tell what that did."
+        return None
 
 
 @asynccontextmanager
@@ -273,7 +321,9 @@ async def scenario_of(
 ) -> AsyncIterator[Scenario]:
     """A new case, in which to make a clean run's call again."""
     tool = clean.tool
-    async with clean.run.case(strict=strict, claim=await clean.claim(group)) as case:
+    claim = None if clean.inferred else await clean.claim(group)
+    async with clean.run.case(strict=strict, claim=claim) as case:
+        case.effects = clean.inferred or case.effects
         yield Scenario(case, tool, clean.arguments, await case.measure(tool.actor), tool.new_key())
 
 

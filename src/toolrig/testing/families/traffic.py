@@ -25,7 +25,7 @@ from toolrig.testing.results import Status, Verdict, failed, warned
 from toolrig.testing.rulebook import broke
 from toolrig.testing.sandbox import UpstreamExchange, UpstreamRequest
 from toolrig.testing.sandbox.faults import Behaviour
-from toolrig.testing.sandbox.operations import KEY_NAME
+from toolrig.testing.sandbox.operations import KEY_NAME, names_a_settling
 from toolrig.testing.sandbox.protocols import RelayedExchange
 from toolrig.testing.secrets import find
 from toolrig.testing.wording import complaints, says_it_failed, says_nothing
@@ -37,10 +37,6 @@ _SURE_CREDENTIAL = re.compile(r"(token|secret|password|api_?key)$", re.IGNORECAS
 _SHORTEST_CREDENTIAL = 6
 #: A tool that reports on its upstream's health has succeeded when it says "down".
 _REPORTS_HEALTH = frozenset({"health", "healthcheck", "ping", "connectivity", "diagnose"})
-#: Doing one of these twice usually comes to the same.
-_SETTLES = re.compile(
-    r"(un)?(update|set|edit|delete|remove|close|reopen|complete|mark|archive|assign|rename|move)"
-)
 _DENIES = re.compile(r"\b(not|never|nothing was) (been )?(creat|sent|saved|writt|added|done)", re.I)
 _OWNS_UP = re.compile(r"\b(was|been) (creat|sent|saved|writt|added)|may have|unknown|, but\b", re.I)
 
@@ -147,9 +143,9 @@ def resent(call: FaultedCall) -> Verdict | None:
     sent = sendings(call.requests)
     if len(sent) <= max(1, len(sendings(call.clean.first.requests))) or call.tool.is_idempotent:
         return None
-    if _keys(sent[0]) & _keys(sent[1]):
+    if sent[0].keys & sent[1].keys:
         return None
-    harmless = any(map(_SETTLES.fullmatch, words_in(call.tool.name)))
+    harmless = names_a_settling(call.tool.name)
     verdict = Verdict(
         Status.WARNED if harmless else Status.FAILED,
         "It sends the write again, though the first may have landed.",
@@ -280,12 +276,6 @@ def _signs_in_with(request: UpstreamRequest) -> Iterator[str]:
 def _carries_arguments(request: UpstreamExchange, clean: Baseline) -> bool:
     """A request that does is the tool's work, and not its telemetry or a check for updates."""
     return request.purpose == "writes" or any(map(request.holds, clean.texts))
-
-
-def _keys(request: UpstreamRequest) -> set[tuple[str, str]]:
-    named = [*request.headers.items(), *parse_qsl(request.query)]
-    named += [(str(path[-1]), str(value)) for path, value in leaves(request.fields) if path]
-    return {each for each in named if KEY_NAME.search(each[0])}
 
 
 def _without_keys(request: UpstreamRequest) -> object:

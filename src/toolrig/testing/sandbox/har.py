@@ -25,6 +25,7 @@ from toolrig.testing.sandbox.messages import (
 
 FORMAT_VERSION = 1
 LARGEST_FILE_MB, LARGEST_BODY_MB = 1000, 200
+_OURS = ("_call", "_look")
 _GZIP = b"\x1f\x8b\x08"
 
 
@@ -40,7 +41,7 @@ class HarEntry:
     raw: JsonObject = field(repr=False)
 
     @classmethod
-    def of(cls, sent: Sent, response: UpstreamResponse, occasion: str) -> "HarEntry":
+    def of(cls, sent: Sent, response: UpstreamResponse, occasion: str, is_look: bool) -> "HarEntry":
         common = {"httpVersion": "HTTP/1.1", "cookies": [], "headersSize": -1}
         query = parse_qsl(urlsplit(sent.url).query, keep_blank_values=True)
         asked = {"method": sent.method, "url": sent.url, "headers": _named(sent.headers)}
@@ -60,6 +61,7 @@ class HarEntry:
         }
         raw = {
             "_call": occasion,
+            **({"_look": True} if is_look else {}),
             "startedDateTime": datetime.now(UTC).isoformat(timespec="seconds"),
             "request": request,
             "response": answer,
@@ -68,6 +70,11 @@ class HarEntry:
             "timings": {"send": 0, "wait": 0, "receive": 0},
         }
         return cls(sent.method, sent.url, response.status, occasion, raw)
+
+    @property
+    def is_look(self) -> bool:
+        """Whether toolrig itself asked it, to see what a write had changed."""
+        return "_look" in self.raw
 
     @cached_property
     def request(self) -> UpstreamRequest:
@@ -108,14 +115,16 @@ class HarFile:
             raise ValueError(f"This toolrig reads recordings of version {FORMAT_VERSION}. Upgrade.")
         return cls(list(_entries(log["entries"])), str(ours.get("base", "")) if ours else None)
 
-    def to_bytes(self) -> bytes:
+    def write(self, path: Path) -> None:
         log = {
             "version": "1.2",
             "creator": {"name": "toolrig", "version": version("toolrig")},
             "_toolrig": {"version": FORMAT_VERSION, "base": self.base},
             "entries": [each.raw for each in self.entries],
         }
-        return to_json({"log": log}, indent=1) + b"\n"
+        draft = path.resolve().with_name(f".{path.name}.new")
+        draft.write_bytes(to_json({"log": log}, indent=1) + b"\n")
+        draft.replace(path.resolve())
 
 
 def _entries(given: list[object]) -> Iterator[HarEntry]:
@@ -126,7 +135,7 @@ def _entries(given: list[object]) -> Iterator[HarEntry]:
             raise ValueError(f"Its entry {number} has no request with a method and a url.")
         # A browser also lists what was blocked, upgraded, inline or answered from its cache.
         if isinstance(status, int) and status >= 200 and status != 304 and url.startswith("http"):
-            kept = {name: it for name, it in raw.items() if name[:1] != "_" or name == "_call"}
+            kept = {name: it for name, it in raw.items() if name[:1] != "_" or name in _OURS}
             yield HarEntry(method.upper(), url, status, str(raw.get("_call", "")), kept)
 
 

@@ -7,13 +7,14 @@ from enum import Enum
 from functools import cached_property
 from http.client import responses
 from typing import Any, NamedTuple, Self
-from urllib.parse import unquote_plus
+from urllib.parse import parse_qsl, unquote_plus
 
 import h11
 from pydantic_core import from_json, to_json
 
 from toolrig.client.http import HeaderLines
-from toolrig.testing.sandbox.operations import Purpose, fields_of, operation_of
+from toolrig.common.json import leaves
+from toolrig.testing.sandbox.operations import KEY_NAME, PASSING, Purpose, fields_of, operation_of
 
 _FRAMING = ("connection", "content-length", "expect", "keep-alive", "transfer-encoding")
 
@@ -33,6 +34,8 @@ class Objection(NamedTuple):
 
     rule: str
     text: str
+    #: Whether the fault may as well be the file's.
+    only_warns: bool = False
 
 
 @dataclass
@@ -163,6 +166,28 @@ class UpstreamRequest(UpstreamExchange):
     def fields(self) -> dict[str, Any]:
         """Those of a form or a JSON object in its body."""
         return fields_of(self.headers, self.body)
+
+    @property
+    def keys(self) -> set[tuple[str, str]]:
+        """Whatever it holds that is named like an idempotency key."""
+        named = [*self.headers.items(), *parse_qsl(self.query)]
+        named += [(str(path[-1]), str(value)) for path, value in leaves(self.fields) if path]
+        return {each for each in named if KEY_NAME.search(each[0])}
+
+    @property
+    def gist(self) -> str:
+        """Equal for two attempts at one thing, whatever their keys and times."""
+        fields = [each for each in leaves(self.fields) if not KEY_NAME.search(str(each[0][-1]))]
+        return f"{self} {PASSING.sub('', str(fields))}"
+
+    @property
+    def was_taken(self) -> bool:
+        """Whether the upstream accepted it, whatever its sender heard."""
+        return (self.status or 400) < 300 or self.status in (302, 303)
+
+    @property
+    def objections(self) -> Sequence[Objection]:
+        return self.response.objections if self.response else ()
 
     @property
     def invented(self) -> bool:

@@ -6,7 +6,7 @@ A document may be tens of megabytes, so nothing is worked out for an operation u
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,9 @@ from pydantic import JsonValue
 from toolrig.common.json import NOT_JSON, JsonObject, dump_json, load_json, object_at
 from toolrig.common.schemas import pointed_at, required_names
 from toolrig.testing.samples import Sampler
-from toolrig.testing.sandbox.messages import UpstreamRequest, UpstreamResponse
+from toolrig.testing.sandbox.conformance import OperationRules
+from toolrig.testing.sandbox.messages import Objection, UpstreamRequest, UpstreamResponse
+from toolrig.testing.sandbox.operations import signs_in
 from toolrig.testing.sandbox.stand_in import is_a_later_page
 
 _METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace")
@@ -60,6 +62,10 @@ class ApiOperation:
             pattern = pattern.removesuffix("([^/]+)") + "(.*)"
         found = re.fullmatch(pattern, path if greedy else path.rstrip("/"))
         return found and dict(zip(parts[1::2], map(unquote, found.groups()), strict=True))
+
+    @cached_property
+    def rules(self) -> OperationRules:
+        return OperationRules(self.document.root, self.document.followed, self.shared, self.spec)
 
     @cached_property
     def success(self) -> tuple[int, str, Any] | None:
@@ -144,11 +150,36 @@ class DocumentedApi:
     document: ApiDocument
     url: str | None
 
-    def __call__(self, request: UpstreamRequest) -> UpstreamResponse | None:
+    def __call__(self, request: UpstreamRequest) -> UpstreamResponse | Objection | None:
         found = self.document.find(request.method, self._paths(request))
-        if not (success := found and found[0].success):
+        if found is None:
+            return self._unknown(request)
+        operation, variables = found
+        objections = tuple(
+            Objection("off_spec", f"{operation.method} {operation.template}: {each.text}")
+            for each in operation.rules.breaches(request, variables)
+            if not each.may_not_be_the_tools(request)
+        )
+        if operation.success is None:
+            return next(iter(objections), None)
+        return replace(self._answer(request, *operation.success), objections=objections)
+
+    def _unknown(self, request: UpstreamRequest) -> Objection | None:
+        """A document may leave routes out, so with made-up arguments this only warns."""
+        occasion, hosts = request.occasion, {each.hostname for each in self.document.servers}
+        is_other_host = bool(self.url) and urlsplit(self.url or "").hostname not in hosts
+        led = (it.response.body for it in request.earlier if it.response and it.invented)
+        if signs_in(request.path) or any(request.path.encode() in body for body in led):
             return None
-        status, media_type, value = success
+        is_steered = any("/" in text and request.holds(text) for text in occasion.texts)
+        if occasion.is_made_up and (is_other_host or is_steered):
+            return None
+        text = f"{self.document.name} has no {request.route}"
+        return Objection("off_spec", text, occasion.is_made_up or (is_other_host and any(hosts)))
+
+    def _answer(
+        self, request: UpstreamRequest, status: int, media_type: str, value: object
+    ) -> UpstreamResponse:
         if not media_type:
             return UpstreamResponse(status, [], b"", invented=True)
         value = _last_page(value, is_a_later_page(request))

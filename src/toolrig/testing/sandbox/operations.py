@@ -35,6 +35,18 @@ _CREDENTIAL = re.compile(
     re.IGNORECASE,
 )
 _PLACE_IN_A_LIST = re.compile(r"page|next|prev|sync|cursor|continuation|idempot|bypass", re.I)
+#: Doing one of these twice usually comes to the same.
+_SETTLES = re.compile(
+    r"(un)?(update|set|edit|delete|remove|close|reopen|complete|mark|archive|assign|rename|move)"
+)
+#: What a client makes anew in each run: UUIDs, dates, times, seconds since 1970, random words.
+PASSING = re.compile(
+    r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+    r"|\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+ -]\d\d:?\d\d)?)?"
+    r"|(?<!\d)[12]\d{9}(?:\d{3}){0,3}(?:\.\d+)?(?!\d)"
+    r"|(?<![a-z0-9])(?=[a-z]{0,30}\d)(?=\d{0,30}[a-z])[a-z0-9]{16,}",
+    re.IGNORECASE,
+)
 _GRAPHQL = re.compile(
     r"(?:\A|\})\s*(?:(query|mutation|subscription)\b\s*(\w*)[^{]*)?\{\s*(?:\w+\s*:\s*)?(\w+)"
 )
@@ -47,6 +59,14 @@ def names_a_read(name: str) -> bool:
         return not WRITING_WORDS.intersection(words) and bool(READING_WORDS.intersection(words))
     verbs = [each for each in words if each in READING_WORDS or each in WRITING_WORDS]
     return bool(verbs) and verbs[0] in READING_WORDS
+
+
+def names_a_settling(name: str) -> bool:
+    return any(map(_SETTLES.fullmatch, words_in(name)))
+
+
+def signs_in(path: str) -> bool:
+    return bool(_SIGNING_IN.search(path))
 
 
 def is_credential(name: str, *, in_query: bool = False) -> bool:
@@ -78,7 +98,7 @@ def operation_of(
         return str(named), "reads" if names_a_read(str(named)) else "posts"
     steps = path.rstrip("/").split("/")
     searches = names_a_read(steps[-1]) or any(each.lstrip("_") == "search" for each in steps)
-    return None, "reads" if searches or _SIGNING_IN.search(path) else "posts"
+    return None, "reads" if searches or signs_in(path) else "posts"
 
 
 def fields_of(headers: Mapping[str, str], body: bytes) -> dict[str, object]:

@@ -12,19 +12,11 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from toolrig.common.json import NOT_JSON, as_text, dotted, leaves, load_json
 from toolrig.testing.sandbox.har import HarEntry, HarFile
 from toolrig.testing.sandbox.messages import Objection, UpstreamRequest, UpstreamResponse
-from toolrig.testing.sandbox.operations import KEY_NAME, is_credential
+from toolrig.testing.sandbox.operations import KEY_NAME, PASSING, is_credential
 from toolrig.testing.secrets import REDACTED
 
-#: What a client makes anew in each run: UUIDs, dates, times, seconds since 1970, random words.
-_PASSING = re.compile(
-    r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
-    r"|\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+ -]\d\d:?\d\d)?)?"
-    r"|(?<!\d)[12]\d{9}(?:\d{3}){0,3}(?:\.\d+)?(?!\d)"
-    r"|(?<![a-z0-9])(?=[a-z]{0,30}\d)(?=\d{0,30}[a-z])[a-z0-9]{16,}",
-    re.IGNORECASE,
-)
 #: A shorter id could stand in an answer by chance.
-_SHORTEST_ECHO = 16
+_SHORTEST_ID = 16
 _MOST_COMPARED = 200
 
 #: Each value in a request, by its place: `path[2]`, `query.page`, `body.lines[0].sku`.
@@ -44,6 +36,12 @@ class _Recorded:
     @property
     def writes(self) -> bool:
         return self.entry.status < 400 and self.entry.request.writes
+
+    def is_near(self, other: "_Recorded") -> bool:
+        """Whether one path lies under the other, as a record does under its list."""
+        return all(
+            a == b for a, b in zip(self.path.split("/"), other.path.split("/"), strict=False)
+        )
 
 
 class UpstreamRecording:
@@ -65,7 +63,9 @@ class Playback:
         self._name, file, address = recording.name, recording.file, urlsplit(url)
         found = [(each, urlsplit(each.url)) for each in file.entries]
         # A browser's file has many hosts. With none of them this one's, it was moved.
-        found = [each for each in found if each[1].hostname == address.hostname] or found
+        own = [each for each in found if each[1].hostname == address.hostname]
+        self._is_of_another_host = bool(url) and not own and file.base is None
+        found = own or found
         base = urlsplit(file.base or url)
         prefix = (address if base.hostname == address.hostname else base).path.rstrip("/")
         self.recorded = [
@@ -73,6 +73,7 @@ class Playback:
             for place, (entry, parts) in enumerate(found)
             if f"{parts.path}/".startswith(f"{prefix}/")
         ]
+        self._by_place = {each.place: each for each in self.recorded}
         self._by_occasion: dict[str, list[_Recorded]] = defaultdict(list)
         self._by_route: dict[tuple[str, int], dict[str, list[_Recorded]]] = defaultdict(dict)
         for each in self.recorded:
@@ -80,22 +81,26 @@ class Playback:
             paths = self._by_route[each.entry.method, each.path.count("/")]
             paths.setdefault(each.path, []).append(each)
 
-    def __call__(self, request: UpstreamRequest) -> UpstreamResponse | Objection:
+    def __call__(self, request: UpstreamRequest) -> UpstreamResponse | Objection | None:
         values, occasion = _values(request, request.path), request.occasion
         own = self._by_occasion.get(occasion.id, []) if occasion.id else []
         for among in self._candidates(request, own):
             fitting = [each for each in among if _fits(each.values, values, occasion.texts)]
             if fitting := [each for each in fitting if each.values == values] or fitting:
-                chosen, is_sure = self._in_turn(request, fitting, own if among is own else [])
-                response = _echoing(chosen.entry.response, chosen.values, values)
+                story, ids = self._story(request, _new_ids(fitting[0].values, values))
+                chosen, is_sure = self._in_turn(
+                    request, fitting, own if among is own else [], story
+                )
+                response = _echoing(chosen.entry.response, ids, values)
                 if not is_sure:
                     lack = f"{self._name} has {request.label} only as it was after a write."
-                    return _borrowed(response, lack)
+                    return _borrowed(response, Objection("unrecorded", lack, only_warns=True))
                 return replace(response, place=chosen.place, invented=occasion.is_made_up)
-        lack = self._lack(request, values)
-        if like := self._on_the_same_route(request):
-            return _borrowed(like.entry.response, lack)
-        return Objection("unrecorded", lack)
+        like = self._on_the_same_route(request)
+        if occasion.is_made_up:
+            return replace(like.entry.response, invented=True) if like else None
+        objection = Objection("unrecorded", self._lack(request, values), self._is_of_another_host)
+        return _borrowed(like.entry.response, objection) if like else objection
 
     def _candidates(
         self, request: UpstreamRequest, own: list[_Recorded]
@@ -104,35 +109,44 @@ class Playback:
         paths = self._by_route.get((request.method, request.path.count("/")), {})
         yield own
         yield paths.get(request.path, [])
-        if _PASSING.search(unquote(request.path)) or any(REDACTED in path for path in paths):
+        if PASSING.search(unquote(request.path)) or any(REDACTED in path for path in paths):
             asked = unquote(request.path)
             yield [it for path, all in paths.items() if _alike(unquote(path), asked) for it in all]
 
+    def _story(self, request: UpstreamRequest, ids: Values) -> tuple[list[_Recorded], Values]:
+        """What the case has been given so far, but for what it did under other ids than these."""
+        story, all_ids = [], dict(ids)
+        for each in request.earlier:
+            place = each.response.place if each.response else None
+            if each.upstream == request.upstream and place is not None:
+                theirs = _new_ids(self._by_place[place].values, _values(each, each.path))
+                if all(ids.get(old, new) == new for old, new in theirs.items()):
+                    story.append(self._by_place[place])
+                    all_ids |= theirs
+        return story, all_ids
+
     def _in_turn(
-        self, request: UpstreamRequest, fitting: list[_Recorded], own: list[_Recorded]
+        self,
+        request: UpstreamRequest,
+        fitting: list[_Recorded],
+        own: list[_Recorded],
+        story: list[_Recorded],
     ) -> tuple[_Recorded, bool]:
         """The first that was not given yet, since the last write. And whether it is true now."""
-        given = {
-            each.response.place: each
-            for each in request.earlier
-            if each.upstream == request.upstream and each.response
-        }
-        taken = [
-            place
-            for place, each in given.items()
-            if place is not None and each.writes and (each.status or 0) < 400
-            if not own or any(it.place == place for it in own)
-        ]
-        since = -1 if request.writes else max(taken, default=-1)
+        taken = [each for each in story if each.writes and (not own or each in own)]
+        since = -1 if request.writes else max((each.place for each in taken), default=-1)
         first, *rest = [each for each in fitting if each.place > since] or fitting[-1:]
-        if not request.writes:
+        if rest and not request.writes:
             later = (each for each in own or self.recorded if each.place > first.place)
-            until = next((each.place for each in later if each.writes), None) if rest else None
-            rest = [each for each in rest if until is None or each.place < until]
-        turns = [first, *(it for it in rest if it.entry.occasion == first.entry.occasion)]
-        chosen = next((each for each in turns if each.place not in given), turns[-1])
-        missed = any(it.writes and it.place < chosen.place and it.place not in given for it in own)
+            until = next((each.place for each in later if each.writes), rest[-1].place + 1)
+            rest = [each for each in rest if each.place < until]
+        same_call = (each for each in rest if each.entry.occasion == first.entry.occasion)
+        turns = [first, *(each for each in same_call if not each.entry.is_look)]
+        chosen = next((each for each in turns if each not in story), turns[-1])
+        missed = [it for it in own if it.writes and it.place < chosen.place and it not in story]
         if request.writes or not missed:
+            return chosen, True
+        if any(map(chosen.is_near, taken)) and not any(map(chosen.is_near, missed)):
             return chosen, True
         before = [each for each in fitting if each.place < chosen.place][-1:]
         return chosen, any(it.entry.response.body == chosen.entry.response.body for it in before)
@@ -175,8 +189,8 @@ class Playback:
         return f"{lack} The nearest is {method} {path} with another {', '.join(names[:5])}."
 
 
-def _borrowed(response: UpstreamResponse, lack: str) -> UpstreamResponse:
-    return replace(response, invented=True, objections=(Objection("unrecorded", lack),))
+def _borrowed(response: UpstreamResponse, objection: Objection) -> UpstreamResponse:
+    return replace(response, invented=True, objections=(objection,))
 
 
 def _values(request: UpstreamRequest, path: str) -> Values:
@@ -225,17 +239,26 @@ def _alike(was: str, now: str) -> bool:
         first, *_, last = was.split(REDACTED)
         head, tail = now[: len(first)], now[len(now) - len(last) :]
         return len(now) > len(first + last) and _alike(first, head) and _alike(last, tail)
-    return _PASSING.sub("\0", was) == _PASSING.sub("\0", now)
+    return PASSING.sub("\0", was) == PASSING.sub("\0", now)
 
 
-def _echoing(response: UpstreamResponse, recorded: Values, asked: Values) -> UpstreamResponse:
+def _new_ids(recorded: Values, asked: Values) -> Values:
+    """For each id that the client made in the recording, the one that it has made now."""
+    return {
+        old: new
+        for place, was in recorded.items()
+        for old, new in zip(
+            PASSING.findall(was), PASSING.findall(asked.get(place, "")), strict=False
+        )
+        if len(old) >= _SHORTEST_ID and not re.fullmatch(r"[\d.]+|.*:.*", old)
+    }
+
+
+def _echoing(response: UpstreamResponse, ids: Values, asked: Values) -> UpstreamResponse:
     """Where the answer gave back an id that the client had made, it gives back this run's."""
     body = response.body
-    for place, was in recorded.items():
-        if (now := asked.get(place, was)) != was:
-            for old, new in zip(_PASSING.findall(was), _PASSING.findall(now), strict=False):
-                if len(old) >= _SHORTEST_ECHO:
-                    body = body.replace(old.encode(), new.encode())
+    for old, new in ids.items():
+        body = body.replace(old.encode(), new.encode())
     if "body.jsonrpc" in asked and isinstance(answer := load_json(body), dict):
         number = asked.get("body.request_id", "")
         is_text = isinstance(answer.get("id"), str) or not number.isdecimal()

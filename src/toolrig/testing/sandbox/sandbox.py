@@ -384,9 +384,13 @@ class Sandbox:
         return list(dict.fromkeys(found))
 
     def verify(self) -> None:
-        """Fail on any of `problems()` that has not failed the test already."""
+        """Fail, once, on any of `problems()`, or on what a recording or document objects to."""
         __tracebackhide__ = True
-        if problems := [each for each in self.problems() if each not in self._reported]:
+        objections = (it for each in self.requests for it in each.objections)
+        found = dict.fromkeys(
+            [*self.problems(), *(it.text for it in objections if not it.only_warns)]
+        )
+        if problems := [each for each in found if each not in self._reported]:
             self._reported.update(problems)
             raise AssertionError("\n".join(problems))
 

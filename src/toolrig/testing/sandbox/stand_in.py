@@ -1,7 +1,7 @@
 """The stand-in: an answer for any request to any service. Its successes are invented."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from urllib.parse import parse_qsl
 
@@ -73,8 +73,18 @@ class StandIn:
         said = [source(request) for source in sources]
         known = next((each for each in said if isinstance(each, UpstreamResponse)), None)
         shape = self.shapes.get(str(request), 0)
-        if known and not (known.invented and shape):
-            return known
-        # What a source made up has taken the first turn.
-        plain = SHAPES[shape - bool(known)](request)
-        return replace(UpstreamResponse.of_json(200, plain), invented=True)
+        if known is None or (known.invented and shape):
+            # What a source made up has taken the first turn.
+            plain = SHAPES[shape - bool(known)](request)
+            known = replace(UpstreamResponse.of_json(200, plain), invented=True)
+        return replace(known, objections=tuple(_objections(said, known)))
+
+
+def _objections(
+    said: Sequence[UpstreamResponse | Objection | None], answer: UpstreamResponse
+) -> Iterator[Objection]:
+    for place, each in enumerate(said, 1):
+        for objection in [each] if isinstance(each, Objection) else each.objections if each else ():
+            # A later source is there for what an earlier one lacks, and the service knows best.
+            is_mild = place < len(said) or (not answer.invented and answer.status < 400)
+            yield objection._replace(only_warns=objection.only_warns or is_mild)

@@ -76,6 +76,10 @@ class Upstream:
     openapi: str | os.PathLike[str] | None = None
     #: What answers anything else, with plain JSON.
     stand_in: StandIn = field(default_factory=StandIn, repr=False)
+    #: Sees each request first, and gives what to send on, or an answer in its place.
+    screen: Callable[[UpstreamRequest], UpstreamRequest | UpstreamResponse] | None = field(
+        default=None, repr=False
+    )
     #: The environment variable that holds the sandbox's address.
     env: str | None = None
     #: Any library's requests to this address are answered by the sandbox.
@@ -160,6 +164,8 @@ class Upstream:
         if self.recording:
             from toolrig.testing.sandbox.recording import UpstreamRecording
 
+            if not Path(self.recording).exists():
+                raise SandboxError(f"There is no {self.recording}. `toolrig record` makes one.")
             sources.append(opened(UpstreamRecording, self.recording).at(self.url))
         if self.openapi:
             from toolrig.testing.sandbox.openapi import ApiDocument
@@ -234,7 +240,8 @@ class RunningUpstream:
             return UpstreamResponse.of_json(
                 429, {"error": "rate_limited"}, ("retry-after", str(wait))
             )
-        return await self.forward(request)
+        sent = self.upstream.screen(request) if self.upstream.screen else request
+        return sent if isinstance(sent, UpstreamResponse) else await self.forward(sent)
 
     async def forward(self, request: UpstreamRequest) -> UpstreamResponse | NetworkFailure:
         if self._server is None:

@@ -1,0 +1,49 @@
+"""A recording of a fake gives the verdicts that the fake does, with no [effects] in either file."""
+
+import os
+import re
+
+import pytest
+
+from tests.probe.conftest import toolrig
+from tests.recording.conftest import real
+from tests.sweep.conftest import SERVERS, describe
+from tests.sweep.servers import bank
+from tests.sweep.test_twins import PAIRS
+
+# These need a count of state, to see a lost update.
+BEYOND_TRAFFIC = ("writes_overwrite_each_other", "balance_overwritten")
+QUICK = ("look_then_write", "no_time_to_settle")
+ONLY = ":subject: and not schema"
+CHOSEN = [p for p in PAIRS if os.environ.get("CI") == "true" or p[1] in QUICK]
+
+
+def without_effects(text):
+    text = re.sub(r"\[effects\.account\].*", "", text, flags=re.DOTALL)
+    return re.sub(r"(?m)^(\[effects\]|effects =|\w+ = \{ upstream).*\n", "", text)
+
+
+def verdicts(outcome):
+    return {id: (it["status"], it["facts"].get("rule")) for id, it in outcome.checks.items()}
+
+
+@pytest.mark.parametrize("twin", ["faulty", "sound"])
+@pytest.mark.parametrize(
+    ("host", "pair", "subject", "check", "rule"),
+    [each for each in CHOSEN if each[0] != "sdk"],
+    ids=lambda each: each if re.fullmatch(r"\w+", each) else "",
+)
+def test_a_recording_stands_for_its_fake(project, host, pair, subject, check, rule, twin):
+    file = without_effects(describe(host, pair, twin, subject))
+    on_the_fake = project.write("toolrig.toml", file).test(only=ONLY)
+    if twin == "sound":
+        assert on_the_fake.failed | on_the_fake.having("warned") == set(), on_the_fake.output
+    elif pair not in BEYOND_TRAFFIC:
+        assert on_the_fake.checks[check.replace(":", ":subject:")]["facts"].get("rule") == rule
+
+    with real(bank.build) as service:
+        lines = f'recording = "bank.har"\nreal.url = "{service.address("real")}"'
+        project.write("toolrig.toml", file.replace(f'app = "{SERVERS}.bank:build"', lines))
+        recorded = toolrig(project.folder, "record", "--allow-writes")
+    assert recorded.exit_code == 0, recorded.output
+    assert verdicts(project.test(only=ONLY)) == verdicts(on_the_fake)
