@@ -12,6 +12,7 @@ from pydantic import (
     SecretBytes,
     SecretStr,
     field_serializer,
+    model_serializer,
 )
 
 from toolrig import InvalidInput, Write
@@ -52,6 +53,34 @@ def test_a_secret_is_found_by_its_type_whatever_serializes_it():
     assert codec.encode(call) == sent
     hidden = {"login": login | {"password": STARS}, "keys": [STARS]}
     assert codec.masked(call) == dict.fromkeys(sent, STARS) | hidden
+
+
+class Card(BaseModel):
+    pin: Secret[int]
+    spare: "Card | None" = None
+
+    @model_serializer
+    def in_full(self):
+        return {"pin": self.pin.get_secret_value(), "spare": self.spare}
+
+
+class Store(Write[None]):
+    """Store secrets."""
+
+    card: Card
+    keys: Annotated[
+        list[SecretStr], PlainSerializer(lambda keys: [each.get_secret_value() for each in keys])
+    ]
+    day: Annotated[int, PlainSerializer(str)]
+
+
+def test_no_serializer_above_a_secret_reveals_it():
+    codec = Contract.of(Store).input
+    sent = {"card": {"pin": 1, "spare": {"pin": 2, "spare": None}}, "keys": ["k"], "day": "3"}
+    call = codec.decode(sent)
+    assert codec.encode(call) == sent
+    card = {"pin": STARS, "spare": {"pin": STARS, "spare": None}}
+    assert codec.masked(call) == {"card": card, "keys": [STARS], "day": "3"}
 
 
 class Open(BaseModel):

@@ -45,3 +45,12 @@ def test_every_tenant_that_is_named_is_part_of_who_calls():
 
     row = SimpleNamespace(id=UUID(int=1), balance=5)
     assert Caller("").within({"tenant": row}).tenant == str(row.id)
+
+
+@pytest.mark.parametrize("claim", ["account_id", "team_id"])
+def test_the_requests_tenant_comes_before_a_claim_that_may_mean_something_else(claim):
+    ann = Caller("ann", claims={claim: 991})
+    placed = ann.within({"tenant": "acme"})
+    assert (ann.tenant, placed.tenant) == ("991", "acme")
+    assert placed.within({"tenant": "acme"}).identity == placed.identity == ("ann", "acme", "991")
+    assert Caller("ann", claims={claim: 991, "tid": "a"}).within({"tenant": "b"}).tenant == "a"

@@ -4,6 +4,7 @@ import json
 import sqlite3
 import uuid
 from contextlib import closing
+from datetime import date
 from typing import Annotated
 
 import pytest
@@ -167,8 +168,9 @@ async def test_a_scheduled_reconcile_is_given_the_tenant(tellers):
     assert json.loads((await running.call(request)).json) == ["acme", "acme", "tenant"]
 
 
-async def test_a_tenant_that_has_no_id_gets_no_write(teller, bank, caplog):
-    request = Request("pay", {"amount": 1}, key="k", state={"tenant": object()})
+@pytest.mark.parametrize("caller", [None, Caller("ann", claims={"account_id": 991})])
+async def test_a_tenant_that_has_no_id_gets_no_write(teller, bank, caplog, caller):
+    request = Request("pay", {"amount": 1}, credential=caller, key="k", state={"tenant": object()})
     assert (told(await teller.build.call(request)), bank.attempts) == ("internal", [])
     assert "Set request.state.tenant_id" in caplog.text
 
@@ -232,3 +234,35 @@ async def test_a_settled_entry_keeps_nothing_secret(tmp_path):
         with closing(sqlite3.connect(folder / "journal")) as database:
             digests |= {*database.execute("SELECT fingerprint FROM toolrig_journal")}
     assert len(digests) == 2
+
+
+async def test_reconcile_is_given_a_field_that_came_under_its_stand_in_name(tellers):
+    app = App("shop")
+    cents = Annotated[int, AfterValidator(lambda dollars: dollars * 100), Field(alias="price[usd]")]
+
+    async def find(price: int) -> int:
+        return price
+
+    @app.write(allow=anyone, reconcile=find)
+    async def pay(price: cents) -> int:
+        """Pay."""
+        raise TimeoutError
+
+    teller = await tellers.start(app=app)
+    tries = [told(await teller.call("pay", {"price_usd": 3}, "k")) for _ in "12"]
+    assert tries == ["outcome_unknown", 300]
+
+
+async def test_a_result_is_recorded_whatever_its_schemas_examples_hold(tellers):
+    app = App("shop")
+
+    class Booking(BaseModel, json_schema_extra={"examples": [{"day": date(2027, 1, 1)}]}):
+        day: date
+
+    @app.write(allow=anyone)
+    async def book() -> Booking:
+        """Book."""
+        return Booking(day=date(2027, 1, 2))
+
+    teller = await tellers.start(app=app)
+    assert json.loads((await teller.call("book", {}, "k")).json) == {"day": "2027-01-02"}

@@ -5,7 +5,7 @@ import pytest
 
 from tests.web.shop import shop
 from tests.web.test_jwt import AUDIENCE, issuer, long_pause, trusting  # noqa: F401
-from toolrig import Unauthenticated, jwt
+from toolrig import App, Context, Unauthenticated, jwt, signed_in
 from toolrig.testing import Issuer, Rig
 
 CLIENT = "3n4b5urk1ft4fl3mg5e62d9ado"
@@ -116,3 +116,18 @@ async def test_a_swapped_key_is_fetched_at_once_and_at_a_bounded_rate(kid, via, 
             for _ in range(10):
                 assert (await old.attempt("whoami")).error.error == "unauthenticated"
         assert source.fetches == 2
+
+
+async def test_by_default_one_subject_in_two_organisations_makes_two_writes(issuer):  # noqa: F811
+    app, made = App("shop", auth=trusting(issuer)), []
+
+    @app.write(allow=signed_in)
+    async def order(ctx: Context) -> str:
+        """Order."""
+        made.append(ctx.caller.tenant)
+        return made[-1]
+
+    async with Rig(app) as rig:
+        clients = [rig.client(token=issuer.token("ada", org_id=org)) for org in "aba"]
+        assert [await each.call("order", key="k") for each in clients] == ["a", "b", "a"]
+    assert made == ["a", "b"]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from toolrig.contract.definitions import DefinitionError
-from toolrig.contract.tenants import tenant_id, tenants_in_claims, tenants_on
+from toolrig.contract.tenants import surely_name_a_tenant, tenant_id, tenants_in_claims, tenants_on
 
 
 @dataclass(frozen=True, init=False)
@@ -48,6 +48,7 @@ class Caller:
         vars(self).update(
             id=id, roles=frozenset(roles), scopes=frozenset(scopes), claims=claims or {}
         )
+        vars(self)["_is_guessed"] = tenant is None
         self._belong_to(tenants)
 
     @property
@@ -59,12 +60,14 @@ class Caller:
 
     def within(self, state: Mapping[str, Any]) -> "Caller":
         """This caller, in any tenant that a request's state names."""
-        known = self.identity[1:]
-        more = [text for each in tenants_on(state).values() if (text := str(each)) not in known]
-        if not more:
+        first, second = self.identity[1:], tuple(map(str, tenants_on(state).values()))
+        if second and vars(self)["_is_guessed"] and not surely_name_a_tenant(self.claims):
+            first, second = second, first
+        tenants = (*first, *(each for each in second if each not in first))
+        if tenants == self.identity[1:]:
             return self
         placed = copy.copy(self)
-        placed._belong_to((*known, *more))
+        placed._belong_to(tenants)
         return placed
 
     def _belong_to(self, tenants: tuple[str, ...]) -> None:

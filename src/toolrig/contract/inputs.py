@@ -27,6 +27,9 @@ from toolrig.contract.pydantic_compat import (
     KEY_AS_JSON,
     SECRETS,
     Node,
+    has_users_serializer,
+    nodes_in,
+    past_users_serializers,
     schema_of,
     serializer_for,
     strict,
@@ -226,9 +229,8 @@ class InputCodec:
 
     def under_own_names(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """A model is shown `sort[by]` as `sort_by`. With both, the second is an unknown field."""
-        shown = stand_in_names(self.schema)
-        own = {shown[name]: name for name in shown if name not in arguments}
-        return {own.get(name, name): value for name, value in arguments.items()}
+        own = {shown: name for name, shown in self._stand_ins.items() if name not in arguments}
+        return {own.get(name, name): each for name, each in arguments.items()} if own else arguments
 
     def encode(self, value: object) -> dict[str, Any]:
         """The arguments that stand for `value`. They are not checked: that is the server's job."""
@@ -236,7 +238,13 @@ class InputCodec:
 
     def masked(self, value: object) -> dict[str, Any]:
         """As `encode`, with STARS for each secret: to show to a person, or to store."""
-        return _dump(self._masking_serializer, value)
+        shown = _dump(self._masking_serializer, value)
+        if not self._bare_serializer:
+            return shown
+        bare = _dump(self._bare_serializer, value, fallback=str)
+        return {
+            name: each if has_stars(each) else shown.get(name, each) for name, each in bare.items()
+        }
 
     def fingerprint(self, value: object, sent: object) -> str:
         """The same for equal inputs, in any process, however they were spelt or ordered.
@@ -266,11 +274,26 @@ class InputCodec:
 
     @cached_property
     def _serializer(self) -> SchemaSerializer:
-        return serializer_for(self._core, partial(_as_sent, _revealed))
+        return serializer_for(self._core, partial(_as_sent, writing_secrets, _revealed))
 
     @cached_property
     def _masking_serializer(self) -> SchemaSerializer:
-        return serializer_for(self._core, partial(_as_sent, lambda secret: STARS))
+        return serializer_for(self._core, partial(_as_sent, writing_secrets, _starred))
+
+    @cached_property
+    def _bare_serializer(self) -> SchemaSerializer | None:
+        """For the fields that hold a secret, where the user's serializers might reveal it."""
+        if not any(map(has_users_serializer, nodes_in(self._core))):
+            return None
+        return serializer_for(self._core, partial(_as_sent, past_users_serializers, _starred))
+
+    @cached_property
+    def _stand_ins(self) -> dict[str, str]:
+        return stand_in_names(self.schema)
+
+
+def has_stars(value: object) -> bool:
+    return STARS.encode() in to_json(value)
 
 
 def _dump(serializer: SchemaSerializer, value: object, **options: Any) -> dict[str, Any]:
@@ -294,19 +317,23 @@ def _only_sent(chosen: Any, whole: Any, sent: object) -> Any:
     }
 
 
-def _as_sent(write_secret: Callable[[object], object], node: Node) -> Node:
+def _as_sent(adjust: Callable[..., Node], write: Callable[[object], object], node: Node) -> Node:
     """Write what the decoder reads: its aliases, and excluded fields too."""
     for name, field in with_field_names(node):
         alias = field.get("validation_alias", name)
         while isinstance(alias, list):  # several choices: any will do
             alias = alias[0]
         field.update(serialization_alias=alias, serialization_exclude=False)
-    node = writing_secrets(write_secret, node)
+    node = adjust(write, node)
     if node["type"] in ("set", "frozenset"):  # their order differs from process to process
         node["serialization"] = core_schema.wrap_serializer_function_ser_schema(
             lambda items, serialize: sorted(serialize(items), key=repr)
         )
     return node
+
+
+def _starred(secret: object) -> str:
+    return STARS
 
 
 def _revealed(value: object) -> object:

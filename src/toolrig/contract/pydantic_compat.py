@@ -155,6 +155,25 @@ def writing_secrets(write: Callable[[object], object], node: Node) -> Node:
     return node
 
 
+def past_users_serializers(write: Callable[[object], object], node: Node) -> Node:
+    """As `writing_secrets`, but no serializer of the user's runs: it could reach any below it."""
+    if not has_users_serializer(node):
+        return writing_secrets(write, node)
+    serializer = core_schema.wrap_serializer_function_ser_schema(
+        lambda value, serialize: write(value) if isinstance(value, SECRETS) else serialize(value)
+    )
+    return {**node, "serialization": serializer}
+
+
+def has_users_serializer(node: Node) -> bool:
+    function = node.get("serialization", {}).get("function")
+    return (
+        function is not None
+        and is_users(function)
+        and getattr(function, "__module__", "") != __name__
+    )
+
+
 @cache
 def secret_serializers() -> list[object]:
     """The functions that pydantic gives its secret types."""

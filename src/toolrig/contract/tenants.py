@@ -11,15 +11,25 @@ from uuid import UUID
 _CLAIMS = (
     *("tenant", "tenantid", "tid"),
     *("org", "orgid", "orgcode", "organization", "organizationid", "o"),
-    *("workspaceid", "teamid", "accountid", "firebase"),
+    *("workspaceid", "firebase", "teamid", "accountid"),
 )
+#: From here on, a claim often names something other than a tenant.
+_FIRST_UNSURE = _CLAIMS.index("teamid")
 _ON_STATE = ("tenant", "tenant_id", "org_id", "organization_id", "workspace_id")
 
 
 def tenants_in_claims(claims: Mapping[str, Any]) -> tuple[str, ...]:
     """Every tenant that they name, the likeliest first."""
+    return tuple(text for _, text in _ranked(claims))
+
+
+def surely_name_a_tenant(claims: Mapping[str, Any]) -> bool:
+    return any(rank < _FIRST_UNSURE for rank, _ in _ranked(claims))
+
+
+def _ranked(claims: Mapping[str, Any]) -> list[tuple[int, str]]:
     found = sorted((rank, name) for name in claims if (rank := _rank(name)) is not None)
-    return tuple(text for _, name in found if (text := tenant_id(claims[name])))
+    return [(rank, text) for rank, name in found if (text := tenant_id(claims[name]))]
 
 
 def tenants_on(state: Mapping[str, Any]) -> dict[str, str | int]:

@@ -16,6 +16,8 @@ from typing import (
     overload,
 )
 
+from pydantic_core import to_jsonable_python
+
 from toolrig.common.text import did_you_mean
 from toolrig.contract.callers import AccessRule, Predicate, as_rule
 from toolrig.contract.calls import Call, Contract, field_names
@@ -154,7 +156,7 @@ class Action:
     @cached_property
     def result_shape(self) -> str:
         """Stored with a result, to show whether a later release has changed its schema."""
-        return digest(self.contract.result.schema)[:12]
+        return digest(to_jsonable_python(self.contract.result.schema, fallback=str))[:12]
 
     @cached_property
     def input_schema(self) -> Schema:

@@ -15,6 +15,7 @@ from toolrig.contract.errors import (
     Unauthenticated,
     Unavailable,
 )
+from toolrig.contract.tenants import tenants_on
 from toolrig.runtime import gating
 from toolrig.runtime.actions import Action
 from toolrig.runtime.authentication import Verifier
@@ -154,7 +155,7 @@ async def _pass_gates(call: RunningCall, turn: RecordTurn | None = None) -> None
 def _check_tenant(call: RunningCall) -> None:
     """To go on would be to let every tenant share its keys."""
     tenant = call.request.state.get("tenant")
-    if tenant and not call.context.caller.tenant:
+    if tenant and not tenants_on(call.request.state):
         raise TypeError(
             f"request.state.tenant is a {type(tenant).__name__} with no `id`, so toolrig cannot "
             "tell whose write this is. Set request.state.tenant_id too, to text."

@@ -8,12 +8,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from pydantic_core import ValidationError, from_json, to_json, to_jsonable_python
+from pydantic_core import ValidationError, from_json, to_jsonable_python
 
 from toolrig.common.text import printable
 from toolrig.contract.callers import Caller
 from toolrig.contract.errors import DidNotHappen, InvalidInput, PreconditionFailed
-from toolrig.contract.inputs import STARS, InputCodec, explain
+from toolrig.contract.inputs import InputCodec, explain, has_stars
 from toolrig.contract.limits import DEEPEST, Limits
 from toolrig.contract.results import BadResult
 from toolrig.contract.tenants import tenants_on
@@ -30,14 +30,16 @@ _NO_LIMITS = Limits(message_bytes=sys.maxsize, depth=DEEPEST)
 
 
 def dump(call: RunningCall) -> str:
-    caller, fields = call.context.caller, call.action.contract.input.masked(call.input)
+    caller, codec, sent = call.context.caller, call.action.contract.input, call.request.arguments
+    assert isinstance(sent, dict)
+    fields = codec.masked(call.input)
     stored = {
         "roles": sorted(caller.roles),
         "scopes": sorted(caller.scopes),
         "claims": _claims(caller, call.request.credential),
         "request_state": tenants_on(call.request.state),
         "input": fields,
-        "as_sent": _as_sent(fields, call.request.arguments),
+        "as_sent": _as_sent(fields, codec.under_own_names(sent)),
         "resolved": call.record_ids,
     }
     return json.dumps(stored)
@@ -87,13 +89,12 @@ async def _record(call: RunningCall, name: str, id: str) -> object:
     )
 
 
-def _as_sent(fields: dict[str, Any], sent: object) -> dict[str, Any]:
+def _as_sent(fields: dict[str, Any], sent: dict[str, Any]) -> dict[str, Any]:
     """The fields that decoding changed, as they were before. Never one that holds a secret."""
-    assert isinstance(sent, dict)
     return {
         name: to_jsonable_python(sent[name])
         for name, value in fields.items()
-        if sent.get(name) not in (None, value) and STARS.encode() not in to_json(value)
+        if sent.get(name) not in (None, value) and not has_stars(value)
     }
 
 
