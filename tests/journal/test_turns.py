@@ -21,6 +21,16 @@ def once_only(**options):
     return app
 
 
+def passing(test):
+    """A precondition that takes what `test` does, and needs no thread."""
+
+    async def passes(**fields):
+        return True
+
+    passes.__signature__ = inspect.signature(test)
+    return Precondition(passes, "No.")
+
+
 async def waits(teller, action, arguments):
     """Whether the call is still to be answered, once the journal has had many more steps."""
     call = asyncio.create_task(teller.call(action, arguments, repr(arguments)))
@@ -40,13 +50,9 @@ async def waits(teller, action, arguments):
     ],
 )
 async def test_what_a_record_is(tellers, bank, test, same, other):
-    async def passes(**fields):
-        return True
-
-    passes.__signature__ = inspect.signature(test)
     app, started = App("bank"), asyncio.Event()
 
-    @app.write(allow=anyone, requires=[Precondition(passes, "No.")])
+    @app.write(allow=anyone, requires=[passing(test)])
     async def ship(order_id: int = 1, note: str = "a", amount: int = 1) -> int:
         """Ship. The first call never ends."""
         if not started.is_set():
@@ -59,6 +65,43 @@ async def test_what_a_record_is(tellers, bank, test, same, other):
     await started.wait()
     assert await waits(teller, "ship", same)
     assert other is None or not await waits(teller, "ship", other)
+    first.cancel()
+
+
+@pytest.mark.parametrize(
+    "tests",
+    [
+        [lambda call: True],
+        [lambda invoice: True, lambda memo: True],
+        [lambda invoice: True, lambda payer: True],
+        [lambda code: True, lambda payer: True],
+    ],
+)
+async def test_one_preconditions_record_does_not_stand_for_anothers(tellers, tests):
+    app, started = App("bank"), asyncio.Event()
+    has_payer = "payer" in inspect.signature(tests[-1]).parameters
+
+    async def search(text, ctx):
+        return [text]
+
+    payer_or_none = Annotated[str | None, Resolver("payer", search, id=str, name=str)]
+
+    @app.write(allow=anyone, requires=[*map(passing, tests)])
+    async def pay(invoice: int, memo: str, code: str | None, payer: payer_or_none) -> None:
+        """Pay. The first call never ends."""
+        if not started.is_set():
+            started.set()
+            await asyncio.Event().wait()
+
+    def payment(by):
+        payer = {"payer": by, "code": "C"} if has_payer else {"payer": None, "code": None}
+        return {"invoice": 7, "memo": by, **payer}
+
+    teller = await tellers.start(app=app)
+    first = asyncio.create_task(teller.call("pay", payment("a"), "first"))
+    await started.wait()
+    assert await waits(teller, "pay", payment("b"))
+    assert not await waits(teller, "pay", payment("z") | {"invoice": 8, "code": "D"})
     first.cancel()
 
 

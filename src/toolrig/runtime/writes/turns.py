@@ -16,13 +16,21 @@ _ID = re.compile(r"(^|_)ids?$|[a-z]Ids?$")
 
 def records_of(call: RunningCall) -> list[str]:
     """By id alone, since two actions may have two names for one record."""
-    tests = [test for _, test in call.action.preconditions]
-    named = {name for test in tests for name in (call.fields if test.call else test.fields)}
-    tested = {name: call.fields[name] for name in named - call.action.resolvers.keys()}
-    ids = [*call.record_ids.values(), *(tested[name] for name in tested if _ID.search(name))]
-    texts = _texts(ids, str, UUID, int) or _texts(list(tested.values()), str, UUID)
+    ids, numbers = _texts([*call.record_ids.values()], str), set[str]()
+    for _, test in call.action.preconditions:
+        names = set(call.fields if test.call else test.fields)
+        tested = {name: call.fields[name] for name in names - call.action.resolvers.keys()}
+        its_ids = _texts([tested[name] for name in tested if _ID.search(name)], str, UUID, int)
+        if its_ids or not names.isdisjoint(call.records):
+            ids |= its_ids
+            continue
+        texts = _texts([*tested.values()], str, UUID)
+        ids |= texts
+        if test.call or not texts:  # nothing shows that the text is what it tests
+            numbers |= _texts([*tested.values()], int)
     app = call.running.app.name
-    return sorted(digest(app, each) for each in texts) or [digest(app, call.action.name, None)]
+    whole_action = [] if ids else [digest(app, call.action.name, None)]
+    return sorted([*(digest(app, each) for each in ids | numbers), *whole_action])
 
 
 def _texts(values: list[object], *kinds: type) -> set[str]:
@@ -31,7 +39,8 @@ def _texts(values: list[object], *kinds: type) -> set[str]:
         for value in values
         for each in (value if isinstance(value, list | tuple | set | frozenset) else [value])
     ]
-    return {str(each).strip().casefold() for each in flat if isinstance(each, kinds)}
+    named = (each for each in flat if isinstance(each, kinds) and not isinstance(each, bool))
+    return {str(each).strip().casefold() for each in named}
 
 
 class RecordTurn:
