@@ -15,6 +15,7 @@ from tests.journal.bank import Bank, app, bank_app, raising, told
 from tests.services import free_port
 from toolrig import App, DefinitionError
 from toolrig.cli.main import main
+from toolrig.journal.location import shown
 from toolrig.testing import AsyncRig
 
 
@@ -166,3 +167,9 @@ async def test_an_app_that_needs_no_journal_is_ready_without_one(tmp_path):
     async with AsyncRig(App("reads").asgi(), journal=f"sqlite:///{tmp_path}/journal") as rig:
         assert (await rig.request("GET", "/readyz")).status == 200
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("password", ["hunter2", "hunt?er2", "hunt/er?2", "hunt@er2", "12?hunt"])
+def test_no_part_of_a_password_is_shown(password):
+    assert shown(f"postgresql://ann:{password}@db:1/shop") == "postgresql://ann:***@db:1/shop"
+    assert "er" not in shown(f"postgresql://db:1/shop?password={password}")

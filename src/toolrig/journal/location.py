@@ -9,7 +9,9 @@ from toolrig.common.environment import JOURNAL_VARIABLE, THROWAWAY
 from toolrig.journal.entries import JournalError
 
 _SQLITE = re.compile(r"sqlite(?:\+\w+)?:///([^?]+)(\?.*)?")
-_POSTGRESQL = re.compile(r"(postgres(?:ql)?(?:\+\w+)?://)([^?]*@)?([^/?]*)([^?]*)(?:\?(.*))?")
+# A password may hold a ?, and a query an @.
+_LOGIN = r"(?:[^:/?]*:(?!\d+/)[^@]*)?[^?]*@"
+_POSTGRESQL = re.compile(rf"(postgres(?:ql)?(?:\+\w+)?://)({_LOGIN})?([^/?]*)([^?]*)(?:\?(.*))?")
 _HOST = re.compile(r"\[?(.*?)\]?(?::(\d+))?")
 
 
