@@ -4,8 +4,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from toolrig import App, Caller, RateLimit, anyone, bearer, signed_in
+from toolrig import App, Approval, Caller, RateLimit, anyone, bearer, signed_in
 from toolrig.client import ConnectionLost
+from toolrig.testing import Rig
 
 
 def shop(**options):
@@ -91,3 +92,26 @@ async def test_from_another_address_only_a_long_key_is_replayed(wire):
         held = await bob.attempt("open_cart", key="1")
         assert (held.ok, b"cart-0" in held.body) == (False, False)
         assert [await each.call("open_cart", key="f" * 32) for each in (ann, bob)] == ["cart-1"] * 2
+
+
+@pytest.mark.verifies("toolrig:write:signed-out")
+async def test_two_models_behind_one_proxy_that_pick_one_key_share_no_outcome(wire, transport_name):
+    async with wire(shop()[0]) as rig:
+        ann, bob = rig.client(), rig.client()
+        assert await ann.call("open_cart", {"idempotency_key": "1"}) == "cart-0"
+        held = await bob.attempt("open_cart", {"idempotency_key": "1"})
+        if transport_name.startswith("mcp"):
+            assert (held.ok, b"cart-0" in held.body) == (False, False)
+            assert await bob.call("open_cart", {"idempotency_key": "2"}) == "cart-1"
+        else:
+            assert held.replayed
+
+
+async def test_an_approval_is_of_no_use_in_another_tenant():
+    app, carts = shop(allow=signed_in, approval=Approval())
+    async with Rig(app, via="http") as rig:
+        state = (await rig.client(token="acme").attempt("open_cart", key="k")).error.state
+        for org, runs in [("globex", False), ("acme", True)]:
+            approving = rig.client(token=org, headers={"Toolrig-Approve": state})
+            assert (await approving.attempt("open_cart", key="k")).ok == runs
+    assert carts == ["cart-0"]

@@ -165,6 +165,13 @@ class ResultCodec:
                     return untouched
         return value
 
+    def refit(self, json: bytes) -> bytes:
+        """An earlier release's JSON, as this type would send it. Fields may come and go."""
+        fitted = self.encode(self.decode_json(json))
+        if not _agree(from_json(fitted), from_json(json), in_any_order=True):  # as a set's is
+            raise BadResult("A validator that ran a second time has changed a value.")
+        return fitted
+
     def _stands_for(self, value: object, json: bytes | str) -> bool:
         """Whether `value` would be sent as `json`, but for fields that only one side knows."""
         try:
@@ -192,13 +199,17 @@ class ResultCodec:
         return serializer_for(self._core, partial(converting_defaults, self._core))
 
 
-def _agree(one: Any, other: Any) -> bool:
+def _agree(one: Any, other: Any, *, in_any_order: bool = False) -> bool:
     if one == other:
         return True
+    agree = partial(_agree, in_any_order=in_any_order)
     if isinstance(one, dict) and isinstance(other, dict):
-        return all(_agree(one[name], other[name]) for name in one.keys() & other.keys())
-    are_lists = isinstance(one, list) and isinstance(other, list)
-    return are_lists and len(one) == len(other) and all(map(_agree, one, other))
+        return all(agree(one[name], other[name]) for name in one.keys() & other.keys())
+    if not (isinstance(one, list) and isinstance(other, list) and len(one) == len(other)):
+        return False
+    return all(map(agree, one, other)) or (
+        in_any_order and sorted(one, key=repr) == sorted(other, key=repr)
+    )
 
 
 def _write(serializer: SchemaSerializer, value: object) -> bytes:

@@ -226,9 +226,7 @@ class _Reading:
         intent, now = self.intent, self.page.now
         if not self.has_input_of(own):
             return Obstacle("conflict", own, state, now, self.whose(own))
-        # A signed-out caller has only its key, and its address, to show that the write is its own.
-        guessable = intent.model_key or len(intent.key) < _UNGUESSABLE
-        if own.is_foreign(intent.project) or (guessable and own.origin not in (None, self.origin)):
+        if own.is_foreign(intent.project) or self._may_be_a_strangers(own):
             return Obstacle("duplicate", own, state, now, self.whose(own))
         if intent.model_key and own.attempt and self._has_moved_on_from(own):
             return Obstacle("stale", own, state, now, self.whose(own))
@@ -257,6 +255,14 @@ class _Reading:
             heard_at=now,
             alive_until=now + lease,
         )
+
+    def _may_be_a_strangers(self, own: Entry) -> bool:
+        """A signed-out caller has only its key and address to show that a write is its own."""
+        by_a_model, is_short = self.intent.model_key, len(self.intent.key) < _UNGUESSABLE
+        if own.origin not in (None, self.origin):
+            return by_a_model or is_short
+        # Behind a proxy or a host, many models have one address, and they all think of "1".
+        return bool(self.origin) and by_a_model and is_short and own.told_at is not None
 
     def _has_moved_on_from(self, own: Entry) -> bool:
         if own.told_at is None:

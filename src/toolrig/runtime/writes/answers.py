@@ -89,22 +89,11 @@ def replay(call: RunningCall, entry: Entry) -> Outcome:
 def _result(action: Action, stored: bytes, shape: str | None) -> bytes | None:
     if not stored or shape == action.result_shape:
         return stored
-    codec = action.contract.result
     try:
-        fitted = codec.encode(codec.decode_json(stored))
+        return action.contract.result.refit(stored)
     except Exception as problem:
         log.warning("A stored result of %s no longer fits its type.", action.name, exc_info=problem)
         return None
-    return fitted if _agrees(from_json(fitted), from_json(stored)) else None
-
-
-def _agrees(new: object, old: object) -> bool:
-    """Fields may come and go, but a validator that runs a second time must change no value."""
-    if isinstance(new, dict) and isinstance(old, dict):
-        return all(_agrees(new[name], old[name]) for name in new.keys() & old.keys())
-    if isinstance(new, list) and isinstance(old, list) and len(new) == len(old):
-        return all(map(_agrees, new, old)) or sorted(new, key=repr) == sorted(old, key=repr)
-    return new == old
 
 
 def _error(sent: dict[str, Any], declared: tuple[type[ActionError], ...]) -> ActionError:
@@ -156,8 +145,8 @@ def conflict(obstacle: Obstacle) -> KeyConflict:
 
 _NOT_ONES_OWN = {
     "signed_out": "The same write was already sent by a signed-out caller, and may have happened, "
-    "so this one was not run. If that was you, do not repeat it: resend your first call, "
-    "unchanged, to find out. If not, or a second one is wanted, use a new key.",
+    "so this one was not run. If that was you, do not repeat it: if your first call had another "
+    "key, resend that call to find out. If not, or a second one is wanted, use a new key.",
     "other_project": "The same write is on record for an app of this name in another file, so this "
     "one was not run. The two share the default journal: set TOOLRIG_JOURNAL to give this app its "
     "own, or, if it has only moved, to name the one that it had.",
