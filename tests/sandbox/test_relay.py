@@ -264,5 +264,7 @@ def test_what_only_http_has_is_refused(cache):
         cache.get("cache", "/")
     with pytest.raises(ValueError, match="`rate_limit` is for HTTP"):
         Upstream(staging="redis://127.0.0.1", rate_limit="1/second")
+    with pytest.raises(ValueError, match="past the sandbox"):
+        Upstream(staging="postgresql://127.0.0.1/shop?port=5433")
     with pytest.raises(ValueError, match="needs a host and a port"):
         Upstream(staging="amqp://127.0.0.1")

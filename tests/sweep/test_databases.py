@@ -1,6 +1,7 @@
 """The sweep on a real PostgreSQL, with a copy of a migrated database for each case."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -172,6 +173,45 @@ def test_a_mistake_in_the_file_is_named(project, table, complaint):
     ran = project.test()
     assert ran.exit_code == 2 and complaint in " ".join(ran.output.split())
     assert "hunter2" not in ran.output
+
+
+def test_a_copys_address_leads_nowhere_but_to_the_copy():
+    url = "postgresql+asyncpg:///shop?user=me&password=a%40b&host=/run&dbname=shop&ssl=false"
+    address = Upstream(postgres=url).address_at(7)
+    start = r"postgresql\+asyncpg://me:a%40b@127.0.0.1:7/toolrig_\w+\?ssl=false"
+    assert re.fullmatch(start, address)
+
+
+POOLED = """
+import os, sqlalchemy
+from toolrig import App, anyone
+
+url = os.environ["DATABASE_URL"].replace("postgresql:", "postgresql+psycopg:")
+engine, app = sqlalchemy.create_engine(url, pool_pre_ping={checks}), App("notes")
+
+@app.read(allow=anyone)
+def count(times: int) -> int:
+    "Count to a number."
+    with engine.connect() as connection:
+        return times * connection.scalar(sqlalchemy.text("select 1"))
+"""
+
+
+@pytest.mark.parametrize("checks", [False, True])
+def test_a_pool_that_outlives_its_case_is_not_taken_for_a_bug(project, postgres_url, checks):
+    project.write("pooled.py", POOLED.format(checks=checks)).write(
+        "toolrig.toml",
+        f"""
+        target = "pooled:app"
+        upstreams.db = {{ staging = "{postgres_url}", env = "DATABASE_URL" }}
+        tools.count.examples = [{{ times = 1 }}, {{ times = 2 }}]
+        """,
+    )
+    # In a process of its own, where the pool can stay open.
+    command = [sys.executable, "-m", "toolrig", "test", "-k", "example"]
+    ran = subprocess.run(command, cwd=project.folder, capture_output=True, text=True)
+    assert ran.returncode == (0 if checks else 2), ran.stdout + ran.stderr
+    assert ("kept a connection from an earlier case" in " ".join(ran.stderr.split())) != checks
 
 
 SQLITE = """

@@ -1,6 +1,7 @@
 """One run of a toolrig.toml: the first look at its target, and the cases that checks ask for."""
 
 import asyncio
+import re
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterator, Mapping
 from contextlib import ExitStack, asynccontextmanager
@@ -142,6 +143,9 @@ Value = TypeVar("Value")
 MOST_CHECKS_AT_ONCE = 2000
 
 _GIVE_TIME_OUTS = "Give every request a time-out."
+_DEAD_CONNECTION = re.compile(
+    r"closed the connection|connection (is |was |already )?(closed|lost|reset)|broken pipe", re.I
+)
 
 
 class Run:
@@ -321,12 +325,30 @@ class Run:
             async with self.case(claim=Claim(tool.name, group)) as case:
                 return await try_out(case, tool, call)
 
-        measured = await measure()
+        self.refuse_dead_connections(tool, measured := await measure())
         if group == "main":
             measured = await self._try_other_shapes(measured, measure)
         if measured.went_well(tool):
             self._successes.setdefault((tool.name, as_text(call.arguments)), call)
         return measured
+
+    def refuse_dead_connections(self, tool: ToolUnderTest, measured: MeasuredCall) -> None:
+        """A pool that outlives its case fails the next one, and the tool is not to blame."""
+        is_example = measured.call.arguments in tool.examples(measured.call.caller)
+        if not (self.config.target and is_example) or measured.answer.ok:
+            return
+        told = " ".join(each.text for each in measured.timeline if each.kind != "call")
+        is_cut_off = _DEAD_CONNECTION.search(told) or (
+            measured.answer.error in ("unavailable", "outcome_unknown") and not measured.exchanges
+        )
+        for name in self.reached - {each.upstream for each in measured.exchanges}:
+            if is_cut_off and self.config.upstreams[name].is_relayed:
+                why = (
+                    "The target kept a connection from an earlier case, whose end had closed it. "
+                    "Open its pool in a factory or an App's `services`, have the pool check its "
+                    "connections, or test the server as a `command`."
+                )
+                raise self.config.source.mistake(("upstreams", name), why)
 
     async def _try_other_shapes(
         self, measured: MeasuredCall, again: Callable[[], Awaitable[MeasuredCall]]

@@ -135,7 +135,7 @@ class Baseline:
     async def _repeat(self) -> MeasuredCall:
         if self.first.answer.unanswered:  # It polls the stand-in for an end that never comes.
             return self.first
-        measured = await self.run_again()
+        self.run.refuse_dead_connections(self.tool, measured := await self.run_again())
         # Where a value outlives a case, it may have changed only because another example ran.
         if CHANGED in self.tool.effects.values() and measured.went_well(self.tool):
             return await self.run_again()

@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 #: In each name, so that none is ever that of a database which this process did not make.
 _PREFIX = f"toolrig_{secrets.token_hex(6)}"
 _PATIENCE_SECONDS = 10
+#: Options of a URL that would overrule its host or its database.
+_WHERE = ("host", "hostaddr", "port", "dbname", "database")
 
 
 class DatabaseFailed(Exception):
@@ -47,17 +49,16 @@ def copy_address(url: str, port: int) -> str:
 def _moved(url: str, server: Address, database: str) -> str:
     """It names its user and password, as the code under test may lack libpq's variables."""
     parts = urlsplit(url)
-    user = parts.username or quote(os.environ.get("PGUSER") or getpass.getuser(), safe="")
-    password = parts.password or quote(os.environ.get("PGPASSWORD", ""), safe="")
+    options = dict(each.partition("=")[::2] for each in parts.query.split("&") if each)
+    user, password = (
+        options.pop(name, given or "") or quote(os.environ.get(f"PG{name.upper()}", ""), safe="")
+        for name, given in (("user", parts.username), ("password", parts.password))
+    )
     folder, _, port = server.host.rpartition("/.s.PGSQL.")
     at = str(server) if server.port else f"{quote(folder, safe='')}:{port}"
-    options = [
-        each
-        for each in parts.query.split("&")
-        if each.partition("=")[0] not in ("host", "hostaddr", "port", "dbname")
-    ]
-    netloc = f"{user}{':' * bool(password)}{password}@{at}"
-    return parts._replace(netloc=netloc, path=f"/{database}", query="&".join(options)).geturl()
+    query = "&".join(f"{name}={it}" for name, it in options.items() if name not in _WHERE)
+    netloc = f"{user or quote(getpass.getuser())}{':' * bool(password)}{password}@{at}"
+    return parts._replace(netloc=netloc, path=f"/{database}", query=query).geturl()
 
 
 @contextmanager

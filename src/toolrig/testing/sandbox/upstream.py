@@ -13,7 +13,7 @@ from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 from pydantic import JsonValue
 
@@ -134,6 +134,8 @@ class Upstream:
         for name in ("url", "credential", "rate_limit"):
             if getattr(self, name):
                 raise ValueError(f"`{name}` is for HTTP. Reach this one by `env` or `port`.")
+        if {"host", "hostaddr", "port"} & parse_qs(urlsplit(self.staging or "").query).keys():
+            raise ValueError("A host or port in `staging`'s query would lead past the sandbox.")
         if self.staging and not _server_at(self.staging):
             raise ValueError("`staging` needs a host and a port, as in redis://127.0.0.1:6379/0.")
 
