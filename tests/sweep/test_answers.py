@@ -138,3 +138,41 @@ def test_a_command_whose_children_grow(project):
     outcome = chatty(project, "2025-06-18", "run").test(only="reuse")
     assert blamed(outcome) == {"reuse:run:leaks": "leaks"}, outcome.output
     assert "child processes" in outcome.checks["reuse:run:leaks"]["message"]
+
+
+MANY = """
+    from tests.sweep.servers.on_happy import get
+    from mcp.server.mcpserver import MCPServer
+
+    def build():
+        with open("builds", "a") as builds:
+            builds.write(".")
+        server, cache = MCPServer("many"), {}
+
+        def plain():
+            return get("/vaults")
+
+        def cached():
+            try:
+                return cache.get("") or cache.setdefault("", get("/vaults"))
+            except Exception as error:
+                if "50" in str(error):
+                    raise
+                return []
+
+        for name in ["cached", *(f"plain_{number}" for number in range(12))]:
+            server.tool(name)(cached if name == "cached" else plain)
+        return server
+"""
+
+
+def test_a_large_factory_is_built_a_few_times_for_each_tool_and_hides_no_fault(project):
+    tools = "tools.plain_0.examples = [{}]\ntools.cached.examples = [{}]"
+    file = f'target = "many:build"\nsandboxed = true\n{UPSTREAM}\n{tools}'
+    project.write("many.py", MANY).write("toolrig.toml", file)
+    outcome = project.test(only="fault:plain_0")
+    assert len(outcome.having("passed")) > 10, outcome.output
+    assert len((project.folder / "builds").read_text()) == 4
+    # The first fills the cache, so that on the same server the second would strike nothing.
+    outcome = project.test(only="fault:cached:slow or fault:cached:garbage")
+    assert blamed(outcome) == {"fault:cached:garbage": "masked"}, outcome.output

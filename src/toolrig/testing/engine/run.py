@@ -141,6 +141,7 @@ async def _try_the_effects(run: "Run", case: Case) -> None:
 Value = TypeVar("Value")
 #: Where cases share processes, the pools say whose turn it is.
 MOST_CHECKS_AT_ONCE = 2000
+MANY_TOOLS = 12
 
 _GIVE_TIME_OUTS = "Give every request a time-out."
 _DEAD_CONNECTION = re.compile(
@@ -171,6 +172,8 @@ class Run:
         self.refusals: dict[str, Exception] = {}
         #: The upstreams that have had a request, in any case so far.
         self.reached: set[str] = set()
+        #: The tools that did not pass a case on a warm server.
+        self.troubled: set[str] = set()
         self.strays_at_start: list[str] = []
         self.vias = [MCP]
         self.factory = CaseFactory(config)
@@ -214,6 +217,11 @@ class Run:
     def all_fresh(self) -> bool:
         """Whether nothing that is counted outlives a case either."""
         return self.fresh and all(each.starts_fresh for each in self.effects.values())
+
+    def may_be_warm(self, tool: ToolUnderTest) -> bool:
+        """A factory builds every tool for each case, which is dear where there are many."""
+        is_factory = bool(self.config.target) and self.fresh and not self.config.setup
+        return is_factory and len(self.tools) > MANY_TOOLS and tool.name not in self.troubled
 
     def may_run(self, tool: ToolUnderTest) -> bool:
         return self.why_not_run(tool) is None
@@ -269,7 +277,8 @@ class Run:
                 yield case
                 self.reached |= {each.upstream for each in case.sandbox.requests}
             return
-        async with self._slots, self.factory.parts() as parts:
+        warm = claim is not None and claim.group == "warm"
+        async with self._slots, self.factory.parts(warm=warm) as parts:
             case = Case(self.config, self.effects, *parts)
             with ExitStack() as stack:
                 if self.config.target:

@@ -64,6 +64,8 @@ class CaseFactory:
         self._lasting = AsyncExitStack()
         self._kept_rig: AsyncRig | None = None
         self._kept_tmp: Path | None = None
+        #: The folder of the kept server, where that came from a factory.
+        self._warm_tmp: Path | None = None
         #: The server of the last case, where the target is imported.
         self._server: object = None
         self._last_sandbox: Sandbox | None = None
@@ -98,20 +100,23 @@ class CaseFactory:
         return inspect.isfunction(fake) or inspect.isclass(fake)
 
     @asynccontextmanager
-    async def parts(self) -> AsyncIterator[CaseParts]:
+    async def parts(self, *, warm: bool = False) -> AsyncIterator[CaseParts]:
+        """Cases that are `warm`, and follow one another, share what a factory built."""
         config = self._config
+        if self._warm_tmp and not warm:
+            await self.let_go()
         async with AsyncExitStack() as stack:
             if config.target and not self._kept_tmp:
                 self._lasting.enter_context(
                     thread_guarded(set(map(Address.parse, reach_of(config))))
                 )
             # The first folder lasts, since a module may read its path once, at import.
-            owner = self._lasting if config.target and not self._kept_tmp else stack
-            tmp = self._kept_tmp if self._kept_tmp and not self.fresh else _new_folder(owner)
+            owner = self._lasting if config.target and (warm or not self._kept_tmp) else stack
+            tmp = self._warm_tmp or (None if self.fresh else self._kept_tmp) or _new_folder(owner)
             if config.target:
                 self._kept_tmp = self._kept_tmp or tmp
             sandbox = await self._open_sandbox(stack, tmp)
-            rig = self._kept_rig or await self._open_rig(stack, sandbox, tmp)
+            rig = self._kept_rig or await self._open_rig(stack, sandbox, tmp, warm)
             yield CaseParts(rig, sandbox, tmp, {name: sandbox.env[name] for name in config.env})
 
     @property
@@ -122,8 +127,9 @@ class CaseFactory:
     async def let_go(self) -> None:
         """End the kept server. The next case starts it again."""
         if rig := self._kept_rig:
-            async with self.parts() as parts:  # It may have an outbox to flush.
-                self._kept_rig = None
+            # It may have an outbox to flush.
+            async with self.parts(warm=bool(self._warm_tmp)) as parts:
+                self._kept_rig = self._warm_tmp = None
                 await _stop(rig, parts.sandbox)
                 self.strays_at_stop += [
                     f"As it stopped: {s}" for s in parts.sandbox.stray_problems()
@@ -176,7 +182,9 @@ class CaseFactory:
                 await asyncio.wait([working], timeout=0.1)
             working.exception()  # Else asyncio logs that of one which was interrupted.
 
-    async def _open_rig(self, stack: AsyncExitStack, sandbox: Sandbox, tmp: Path) -> AsyncRig:
+    async def _open_rig(
+        self, stack: AsyncExitStack, sandbox: Sandbox, tmp: Path, warm: bool
+    ) -> AsyncRig:
         config = self._config
         target: Any = config.url
         options: Any = {"path": config.mcp_path} if config.mcp_path else {}
@@ -196,8 +204,8 @@ class CaseFactory:
             self.fresh = rig.server is not target and rig.server is not self._server
             self._server = rig.server
         # Once, as in production: a lifespan may close what was opened at import.
-        if config.target and rig.kind != "app" and not self.fresh:
-            self._kept_rig = rig
+        if config.target and rig.kind != "app" and (warm or not self.fresh):
+            self._kept_rig, self._warm_tmp = rig, tmp if warm else None
         else:
             stack.push_async_callback(_stop, rig, sandbox)
         return rig

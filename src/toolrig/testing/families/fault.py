@@ -1,7 +1,7 @@
 """Each fault at each upstream request of a tool: it must answer, truthfully, and write once."""
 
 import asyncio
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import replace
 from enum import StrEnum
 from functools import partial
@@ -24,6 +24,7 @@ from toolrig.testing.families.scenario import (
     confirmed,
     distinct_baselines,
     scenario_of,
+    warm_first,
 )
 from toolrig.testing.families.traffic import FaultedCall
 from toolrig.testing.message_shapes import refused_result
@@ -134,20 +135,26 @@ async def sweep(baselines: Sequence[Baseline], kind: FaultKind) -> Verdict:
 async def _run_once(clean: Baseline, site: FaultSite, kind: FaultKind) -> Verdict:
     """A hang is one fault, and each look at it can take a whole deadline."""
     run, tool = clean.run, clean.tool
+
+    def judge(
+        site: FaultSite, kind: FaultKind, hangs: bool = False
+    ) -> Callable[[Group], Awaitable[Verdict]]:
+        return partial(warm_first, run, tool, partial(run_fault, clean, site, kind, hangs=hangs))
+
     if isinstance(kind, Interruption) or not FAULTS[kind].is_silent:
-        return await confirmed(run, tool, partial(run_fault, clean, site, kind))
+        return await confirmed(run, tool, judge(site, kind))
     tried = site
     if site.is_relayed and kind != "timeout":  # A client that waits for one waits for any.
         tried = next(each for each in await clean.sites() if each.upstream == site.upstream)
     key = ("timeout", tool.name, repr(clean.arguments), tried)
-    time_out = partial(run_fault, clean, tried, "timeout")
+    time_out = judge(tried, "timeout")
     timed_out = await run.once(key, partial(confirmed, run, tool, time_out, "silent"))
     if kind == "timeout":
         return timed_out
     hangs = any(each.facts.get("rule") == "hang" for each in (timed_out, *timed_out.others))
     if hangs and not site.writes:
         return skipped(f"It hangs on {site}, as `timeout` reports.")
-    return await run_fault(clean, site, kind, "main", hangs=hangs)
+    return await judge(site, kind, hangs=hangs)("main")
 
 
 async def run_fault(

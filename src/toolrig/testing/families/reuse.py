@@ -15,11 +15,13 @@ from pydantic import JsonValue
 from toolrig.common.json import as_text
 from toolrig.common.text import words_in
 from toolrig.testing.engine.case import CallResult, Case
+from toolrig.testing.engine.pool import Claim, Group
 from toolrig.testing.engine.run import Run
 from toolrig.testing.engine.runner import Check
 from toolrig.testing.engine.tools import Json, ToolUnderTest
 from toolrig.testing.families.argument.trials import nothing_lasts
 from toolrig.testing.families.compare import differing_fields
+from toolrig.testing.families.scenario import warm_first
 from toolrig.testing.results import Event, Status, Verdict, passed, skipped, warned
 from toolrig.testing.rulebook import broke
 from toolrig.testing.sandbox.operations import names_a_read
@@ -61,7 +63,7 @@ async def checks(run: Run, tool: ToolUnderTest) -> Iterable[Check]:
     if _reads(tool) or tool.entry.failing_examples:
         judges["stale"] = partial(_answers_as_new, run, tool)
     if not run.config.url and not _OPENS.intersection(words_in(tool.name)):
-        judges["leaks"] = partial(_holds_no_more, run, tool)
+        judges["leaks"] = partial(warm_first, run, tool, partial(_holds_no_more, run, tool), "main")
     return [Check(f"reuse:{tool.name}:{name}", tool.name, it) for name, it in judges.items()]
 
 
@@ -189,9 +191,11 @@ async def _traced(run: Run, before: Sequence[_Step], step: _Step, twice: _Played
     return None
 
 
-async def _holds_no_more(run: Run, tool: ToolUnderTest) -> Verdict:
+async def _holds_no_more(run: Run, tool: ToolUnderTest, group: Group) -> Verdict:
     steps = [*_working(tool)[:1], *_failing(tool)]
-    async with run.case(strict=False) as case:
+    async with run.case(
+        strict=False, claim=Claim(group=group) if group == "warm" else None
+    ) as case:
 
         async def after(rounds: int) -> Counter[str]:
             for step in steps * rounds:

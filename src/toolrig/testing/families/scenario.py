@@ -4,7 +4,7 @@ import asyncio
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -100,7 +100,7 @@ class Baseline:
     async def claim(self, group: Group) -> Claim:
         """For a case on a shared process, where its requests must be told from other tools'."""
         if not self.run.shares:
-            return Claim()
+            return Claim(group=group)
         later = (await self.second()).requests
         if group == "main" and not later:
             group = "cold"
@@ -325,6 +325,18 @@ async def scenario_of(
     async with clean.run.case(strict=strict, claim=claim) as case:
         case.effects = clean.inferred or case.effects
         yield Scenario(case, tool, clean.arguments, await case.measure(tool.actor), tool.new_key())
+
+
+async def warm_first(
+    run: Run, tool: ToolUnderTest, judge: Callable[[Group], Awaitable[Verdict]], group: Group
+) -> Verdict:
+    """Only a pass counts on a server that other cases have used. All else is seen on a new one."""
+    if run.may_be_warm(tool):
+        with suppress(Stopped):
+            if (verdict := await judge("warm")).status is Status.PASSED:
+                return verdict
+        run.troubled.add(tool.name)
+    return await judge(group)
 
 
 async def confirmed(
