@@ -29,7 +29,7 @@ TOOLS = {
     "read_notes": ("examples = [{}]", "reuse:leaks", "leaks"),
     "get_dump": ("examples = [{}]", "example:1", "oversized"),
 }
-UNUSUAL = ("get_counted", "get_pooled", "list_by_clock", "list_some")
+UNUSUAL = ("get_counted", "get_workers", "get_pooled", "list_by_clock", "list_some")
 
 
 def run(folder, twin):

@@ -2,6 +2,7 @@
 
 import os
 import time
+import uuid
 from contextlib import ExitStack, asynccontextmanager
 from functools import partial
 from itertools import count
@@ -142,6 +143,13 @@ def build(careful):
     def get_counted() -> dict[str, int]:
         """A value, and how often it was asked for."""
         return {"value": 7, "calls": next(calls)}
+
+    own_id = uuid.uuid4().hex
+
+    @read
+    def get_workers() -> dict[str, str]:
+        """Each worker's state, by its id."""
+        return {own_id: "idle"}
 
     @read
     def get_pooled() -> bool:

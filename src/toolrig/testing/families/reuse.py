@@ -12,7 +12,7 @@ from functools import partial
 import psutil
 from pydantic import JsonValue
 
-from toolrig.common.json import as_text
+from toolrig.common.json import as_text, parts, unpacked
 from toolrig.common.text import words_in
 from toolrig.testing.engine.case import CallResult, Case
 from toolrig.testing.engine.pool import Claim, Group
@@ -126,7 +126,16 @@ def _unlike(step: _Step, answer: CallResult, known: Sequence[CallResult]) -> lis
     if not answer.ok and _HOLDS_BACK.search(f"{answer.error} {answer.message}"):
         return []
     usual = [_gist(step, each) for each in known]
-    return differing_fields(_gist(step, answer), usual, step.tool.entry.volatile)
+    fields = differing_fields(_gist(step, answer), usual, step.tool.entry.volatile)
+    # Where even new servers differ in their fields' names, those are ids.
+    first, last = (_names(usual[0]), _names(usual[-1])) if fields else (set(), set())
+    by_id = tuple(".".join(["result", *each[:-1], ""]) for each in first ^ last)
+    return [each for each in fields if not each.startswith(by_id)]
+
+
+def _names(value: JsonValue) -> set[tuple[str, ...]]:
+    paths = (path for path, _ in parts(unpacked(value)))
+    return {tuple(step for step in path if isinstance(step, str)) for path in paths}
 
 
 async def _answers_as_new(run: Run, tool: ToolUnderTest) -> Verdict:
