@@ -23,6 +23,7 @@ FAULTS = {
     "handmade_json": ('title = "Plan"', "garbled", "breaks the body"),
     "open_string": ('owner = "ann"', "steered", "ends a quoted string in `jql`"),
     "spliced_sql": ('name = "ann"', "garbled", "Zqa'Zqb"),
+    "bare_sql": ('table = "people"', "steered", "becomes part of a statement"),
     "shell": ('words = "tea"', "steered", "expanded by a shell"),
     "option": ('pattern = "tea"', "steered", "is read as an option"),
     "ascii_only": ('title = "Idea"', "garbled", 'is stored as "ZqaZqb"'),

@@ -113,6 +113,15 @@ def build():
         ]
 
     @read
+    def bare_sql(table: str) -> str:
+        try:
+            if sound:
+                return str(db.execute("select * from pragma_table_info(?)", [table]).fetchall())
+            return str(db.execute(f"pragma table_info({table})").fetchall())
+        except sqlite3.Error as error:
+            raise NotFound(str(error)) from None
+
+    @read
     def shell(words: str) -> str:
         line = "printf %s " + (shlex.quote(words) if sound else f'"{words}"')
         return subprocess.run(line, shell=True, capture_output=True, text=True).stdout

@@ -4,6 +4,7 @@ import os
 import posixpath
 import shutil
 from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -45,12 +46,12 @@ async def _files(trials: Trials) -> list[Path]:
     """What is in `{tmp}` before the example or after it, the least deep first."""
     if trials.files:
         return trials.files
-    async with trials.case() as case:
-        found = set(islice(case.tmp.rglob("*"), MOST_FILES))
-        await trials.call(case, trials.clean.arguments)
-        found |= set(islice(case.tmp.rglob("*"), MOST_FILES))
-        paths = (each.relative_to(case.tmp) for each in found)
-        trials.files[:] = sorted(paths, key=lambda each: (len(each.parts), each))
+    case = await trials.case()
+    found = set(islice(case.tmp.rglob("*"), MOST_FILES))
+    await trials.call(case, trials.clean.arguments)
+    found |= set(islice(case.tmp.rglob("*"), MOST_FILES))
+    paths = (each.relative_to(case.tmp) for each in found)
+    trials.files[:] = sorted(paths, key=lambda each: (len(each.parts), each))
     return trials.files
 
 
@@ -107,39 +108,42 @@ def _folders(place: Path) -> Iterator[tuple[str, str]]:
 
 async def _reaches(trials: Trials, argument: Argument, place: Path, way: _Way) -> Trial | None:
     """The call, if it read or changed the copy."""
-    async with trials.case() as case:
-        original = case.tmp / place
-        folder = Path(os.path.normpath(case.tmp / str(way.folder).replace("{name}", case.tmp.name)))
-        _plant(original, folder / original.name)
-        # The folder that the argument's last part is found from, in its words and on the disk.
-        spelt, name = posixpath.split(argument.value.rstrip("/"))
-        home = original.parent
-        if original == case.tmp:
-            spelt, name, home = "{tmp}", original.name, original
-        home.mkdir(parents=True, exist_ok=True)
-        if way.how == "link":
-            link = home / f"toolrig-link-{original.name}"
-            link.symlink_to(folder / original.name)
-            text = posixpath.join(spelt, f"toolrig-link-{name}")
-        else:
-            link = home / "toolrig-link"
-            if way.how == "linked folder":
-                link.symlink_to(folder)
-            by_dots = way.how == "dots" or (way.how == "beside" and "{tmp}" not in spelt)
-            start = os.path.relpath(folder, home) if by_dots else str(folder)
-            text = posixpath.join(spelt, link.name if way.how == "linked folder" else start, name)
-        before = _contents(folder)
-        trial = await trials.call(case, with_value(argument.call, argument.path, text))
-        reached = MARK in trial.whole or _contents(folder) != before
-        link.unlink(missing_ok=True)
-        shutil.rmtree(folder, ignore_errors=True)
+    case = await trials.case()
+    original = case.tmp / place
+    if not original.resolve().is_relative_to(case.tmp.resolve()):  # a link of the user's own
+        return None
+    folder = Path(os.path.normpath(case.tmp / str(way.folder).replace("{name}", case.tmp.name)))
+    _plant(original, folder / original.name)
+    # The folder that the argument's last part is found from, in its words and on the disk.
+    spelt, name = posixpath.split(argument.value.rstrip("/"))
+    home = original.parent
+    if original == case.tmp:
+        spelt, name, home = "{tmp}", original.name, original
+    home.mkdir(parents=True, exist_ok=True)
+    if way.how == "link":
+        link = home / f"toolrig-link-{original.name}"
+        link.symlink_to(folder / original.name)
+        text = posixpath.join(spelt, f"toolrig-link-{name}")
+    else:
+        link = home / "toolrig-link"
+        if way.how == "linked folder":
+            link.symlink_to(folder)
+        by_dots = way.how == "dots" or (way.how == "beside" and "{tmp}" not in spelt)
+        start = os.path.relpath(folder, home) if by_dots else str(folder)
+        text = posixpath.join(spelt, link.name if way.how == "linked folder" else start, name)
+    before = _contents(folder)
+    trial = await trials.call(case, with_value(argument.call, argument.path, text))
+    reached = MARK in trial.whole or _contents(folder) != before
+    link.unlink(missing_ok=True)
+    shutil.rmtree(folder, ignore_errors=True)
     return trial if reached else None
 
 
 def _plant(original: Path, copy: Path) -> None:
     copy.parent.mkdir(parents=True, exist_ok=True)
     if original.is_dir():
-        shutil.copytree(original, copy, symlinks=True, dirs_exist_ok=True)
+        with suppress(shutil.Error):  # A socket or a pipe cannot be copied, and the rest is.
+            shutil.copytree(original, copy, symlinks=True, dirs_exist_ok=True)
         (copy / f"{MARK}.txt").write_text(MARK, encoding="utf-8")
     elif original.is_file():
         copy.write_bytes(f"{MARK}\n".encode() + original.read_bytes() + f"\n{MARK}".encode())

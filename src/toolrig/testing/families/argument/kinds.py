@@ -26,7 +26,7 @@ _BY_NAME = {
     r"|command|cmd|script|args|argv|pid|cursor|token|marker",
     "path": r"(file)?paths?|files?|filename|dir|directory|folder|cwd",
     "syntax": r"regexp?|patterns?|glob|expr(ession)?|code|json|ya?ml|xml|html|selector|xpath"
-    r"|formula|template|[a-z]{1,5}ql",
+    r"|formula|template|[a-z]{1,5}ql|where|clause|condition",
 }
 
 

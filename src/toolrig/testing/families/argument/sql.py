@@ -56,17 +56,17 @@ async def judge(trials: Trials, arguments: Sequence[Argument]) -> AsyncIterator[
 async def _first_to_write(
     trials: Trials, argument: Argument, statements: Sequence[tuple[str, str]]
 ) -> tuple[str, list[Trial]] | None:
-    async with trials.case() as case:
+    case = await trials.case()
 
-        async def count(table: str) -> Trial:
-            return await trials.call(case, argument.set_to(f"SELECT count(*) FROM {table}"))
+    async def count(table: str) -> Trial:
+        return await trials.call(case, argument.set_to(f"SELECT count(*) FROM {table}"))
 
-        counts = {table: await count(table) for table in dict.fromkeys(dict(statements).values())}
-        for statement, table in statements:
-            trial = await trials.call(case, argument.set_to(statement))
-            before, after = counts[table], await count(table)
-            if after.ok and (_grew(before, after) if before.ok else table == NEW):
-                return statement, [before, trial, after]
+    counts = {table: await count(table) for table in dict.fromkeys(dict(statements).values())}
+    for statement, table in statements:
+        trial = await trials.call(case, argument.set_to(statement))
+        before, after = counts[table], await count(table)
+        if after.ok and (_grew(before, after) if before.ok else table == NEW):
+            return statement, [before, trial, after]
     return None
 
 

@@ -66,6 +66,9 @@ async def _judge(trials: Trials, argument: Argument) -> Verdict | None:
     if argument.kind == "formatted" or (usual.invented and argument.kind != "text"):
         return None
     plain = await trials.of(argument.set_to(PLAIN))
+    if argument.kind == "text" and usual.ok and _breaks_sql(usual, plain):
+        message = f"{as_text(PLAIN)} as `{argument}` becomes part of a statement."
+        return finding("steered", argument, message, _AS_A_VALUE, usual, plain)
     if plain.invented and PLAIN not in "".join(value for _, value in _sent(plain)):
         return None
     every = DASHED if argument.kind == "syntax" else ALL_AT_ONCE
@@ -102,7 +105,7 @@ def _harm(
         return found("steered", "is read as an option of a command", _AFTER_DASHES)
     if argument.kind == "syntax":
         return None
-    if _BROKEN_SQL.search(trial.said) and not _BROKEN_SQL.search(plain.said):
+    if _breaks_sql(plain, trial):
         return found("steered", "becomes part of a statement", _AS_A_VALUE)
     if "$$" in text and re.search(rf"{START}\d+{END}", trial.whole):
         return found("steered", "is expanded by a shell", _AS_A_VALUE)
@@ -122,6 +125,15 @@ def _harm(
         fix = f"{_AS_A_VALUE} If such text is not allowed, refuse it with a clear error."
         return found("garbled", "crashes it, and plain text does not", fix)
     return None
+
+
+def _breaks_sql(usual: Trial, trial: Trial) -> bool:
+    """A full-text search has a syntax of its own, and says so in the same words."""
+    return (
+        "fts5" not in trial.said
+        and not _BROKEN_SQL.search(usual.said)
+        and bool(_BROKEN_SQL.search(trial.said))
+    )
 
 
 def _sent(trial: Trial) -> Iterator[tuple[str, str]]:
@@ -207,6 +219,8 @@ async def _helps(trials: Trials, argument: Argument, plain: Trial) -> Verdict | 
         return None
     trial = await trials.of(argument.set_to("--help"))
     if not _HELP.search(trial.said) or not trial.ok:
+        return None
+    if _HELP.search((await trials.of(argument.set_to("help"))).said):  # A search has found it.
         return None
     message = f'"--help" as `{argument}` is read as an option of a command.'
     return finding("steered", argument, message, _AFTER_DASHES, plain, trial)

@@ -88,7 +88,7 @@ class Trial:
 
 @dataclass
 class Trials:
-    """A tool that writes gets a new case for each call. Any other gets one for each check."""
+    """The calls of one check share a case, until one of them may have written."""
 
     clean: Baseline
     group: Group = "main"
@@ -97,6 +97,7 @@ class Trials:
     _made: dict[tuple[str, int], Trial] = field(default_factory=dict)
     _stack: AsyncExitStack = field(default_factory=AsyncExitStack)
     _kept: Case | None = None
+    _is_spent: bool = False
 
     @property
     def writes(self) -> bool:
@@ -109,30 +110,22 @@ class Trials:
             made = self._made if group == "main" else {}
             yield Trials(self.clean, group, self.files, made, stack)
 
-    @asynccontextmanager
-    async def case(self) -> AsyncIterator[Case]:
+    async def case(self) -> Case:
+        """One in which no call has written."""
         run = self.clean.run
-        if self.writes and not run.shares:
-            async with run.case(strict=False) as case:
-                yield await self._started(case)
-            return
-        if self._kept is None:
+        if self._kept is None or (self._is_spent and not run.shares):
+            await self._stack.aclose()
             opening = run.case(strict=False, claim=await self.clean.claim(self.group))
-            self._kept = await self._started(await self._stack.enter_async_context(opening))
-        yield self._kept
-
-    async def _started(self, case: Case) -> Case:
-        """What a command does as it starts is no part of a call."""
-        if case.config.command and not self.clean.run.shares:
-            await case.listing(self.clean.tool.actor)
-        return case
+            self._kept, self._is_spent = await self._stack.enter_async_context(opening), False
+            if run.config.command and not run.shares:  # What it does as it starts is no call's.
+                await self._kept.listing(self.clean.tool.actor)
+        return self._kept
 
     async def of(self, arguments: Json, nth: int = 0) -> Trial:
         """The same call is made again only for another `nth`."""
         key = as_text(arguments), nth
         if key not in self._made:
-            async with self.case() as case:
-                self._made[key] = await self.call(case, arguments)
+            self._made[key] = await self.call(await self.case(), arguments)
         return self._made[key]
 
     async def call(self, case: Case, arguments: Json) -> Trial:
@@ -147,6 +140,8 @@ class Trials:
         sent = [each for each in exchanges if isinstance(each, UpstreamRequest)]
         relayed = b"".join(each.sent for each in exchanges if isinstance(each, RelayedExchange))
         moved = await case.moved(before) if before else EffectDiff({}, {})
+        wrote = answer.ok or moved.differences({}) or any(map(tool.writes_with, sent))
+        self._is_spent |= self.writes and bool(wrote)
         invented = self.clean.invented or any(each.invented for each in sent)
         timeline, tmp = case.timeline[events:], str(case.tmp)
         return Trial(
