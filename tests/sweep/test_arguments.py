@@ -16,6 +16,7 @@ effects.card = {{ call = "tests.sweep.servers.desk:card" }}
 FAULTS = {
     "unsent_filter": ("", "ignored", "as `owner` changes no"),
     "unsent_field": ('title = "Plan", list_id = 4', "ignored", "as `note` changes no"),
+    "by_action": ('title = "Plan", tag = "home"', "ignored", "as `tag` changes no"),
     "unused_order": ("", "ignored", '"desc" as `order`'),
     "false_filter": ("", "ignored", "false as `done` is taken for no value"),
     "update_zero": ("task = 1, rank = 2", "ignored", "0 as `rank` is taken for no value"),

@@ -90,6 +90,12 @@ def build():
         api("POST", "/tasks", json=body | ({"note": note} if sound else {}))
         return "Done."
 
+    @write
+    def by_action(title: str, action: str = "add", note: str = "", tag: str = "") -> str:
+        body = {"title": title} if action == "add" else {"note": note}
+        api("POST", "/tasks", json=body | ({"tag": tag} if sound else {}))
+        return "Done."
+
     @read
     def encoded_twice(words: str) -> list[dict]:
         return api("GET", "/tasks", params={"words": words if sound else quote(words, safe=" ")})

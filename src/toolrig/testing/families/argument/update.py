@@ -83,10 +83,12 @@ def _wiped(clean: Baseline, trial: Trial) -> Verdict | None:
         return finding("wiped", None, message, _SEND_ONLY, trial)
     # With no record to look at, only the upstream knows whether it skips an empty field.
     for request in trial.requests if updates(clean) and not records else ():
+        # Some clients send null for each field that is unset, to a service that skips those.
+        empty = _EMPTY[1:] if trial.invented else _EMPTY
         blank = [
             name
             for name, value in request.fields.items()
-            if value in _EMPTY and plain_name(name) in _parameters(tool).keys() - named
+            if value in empty and plain_name(name) in _parameters(tool).keys() - named
         ]
         if blank and request.method in ("PATCH", "PUT"):
             message = f"{request} blanks what the call did not name: {', '.join(blank)}."

@@ -8,7 +8,8 @@ import re
 from collections.abc import AsyncIterator, Iterator, Sequence
 from operator import ge, gt, le, lt
 
-from toolrig.common.json import as_text, parts, unpacked
+from toolrig.common.json import as_text, object_at, parts, unpacked
+from toolrig.common.schemas import required_names
 from toolrig.common.text import words_in
 from toolrig.testing.families.argument.kinds import PLAIN, Argument, plain_name
 from toolrig.testing.families.argument.trials import Trial, Trials, finding
@@ -32,6 +33,7 @@ _QUOTED = re.compile(r"(?<!\w)['\"`]([\w.-]+)['\"`]")
 _LIMITS = re.compile(r"\b(limit|max\w*|count|size|top|per|first|last|head|tail|num|n|k)\b")
 _SKIPS = re.compile(r"\b(offset|skip|page)\b")
 _SELECTS = re.compile(r"\b(query|q|filter|search|term|keywords?|tags?|labels?|prefix|id|name)$")
+_MODES = frozenset({"action", "operation", "op", "mode", "method"})
 _ORDERS = {"asc", "desc", "ascending", "descending"}
 _PASS_IT_ON = (
     "Pass it on, or take it out of the schema: a model believes that it was applied. If it matters "
@@ -114,6 +116,8 @@ def _would_show(trials: Trials, usual: Trial, argument: Argument) -> bool:
     """Whether this case would be any different, if the argument did what its name says."""
     name, kind = " ".join(argument.words), argument.kind
     result = unpacked(usual.answer.said)
+    if _may_be_for_another_mode(trials, argument):
+        return False
     if usual.stored or any(map(trials.clean.tool.writes_with, usual.requests)):
         if usual.invented:  # A choice may be about the reply, or wait on a real answer.
             return kind in ("text", "time") and not _is_about_the_reply(argument)
@@ -128,6 +132,18 @@ def _would_show(trials: Trials, usual: Trial, argument: Argument) -> bool:
     if kind == "number":
         return rows > 0 and bool(_SKIPS.search(name))
     return kind == "text" and rows > 0 and bool(_SELECTS.search(name))
+
+
+def _may_be_for_another_mode(trials: Trials, argument: Argument) -> bool:
+    """In a made-up example, any optional argument that the tool asked for may have chosen one."""
+    clean = trials.clean
+    required = required_names(object_at(clean.tool.listing, "inputSchema"))
+    others = clean.tool.parameters.keys() - {argument.path[0]}
+    if argument.path[0] in required:
+        return False
+    if clean.invented and ("format" in others or clean.arguments.keys() - required):
+        return True
+    return not (argument.given or _MODES.isdisjoint(others))
 
 
 def _is_about_the_reply(argument: Argument) -> bool:
@@ -146,8 +162,8 @@ async def _zero_dropped(trials: Trials, argument: Argument) -> Verdict | None:
         return None
     zero, default = 0 if argument.kind == "number" else False, argument.schema.get("default")
     name, clean = " ".join(argument.words), trials.clean
-    is_size = _LIMITS.search(name) or _SKIPS.search(name) or argument.words[-1:] == ["id"]
-    if default == zero or is_size or "enum" in argument.schema or not _allows(argument, 0):
+    means_none = _LIMITS.search(name) or _SKIPS.search(name) or {"id", "time"} & {*argument.words}
+    if default == zero or means_none or "enum" in argument.schema or not _allows(argument, 0):
         return None
     if clean.invented and not updates(clean):
         return None
