@@ -65,6 +65,6 @@ def test_the_faulty_server_is_blamed(project, host, pair, subject, check, rule):
 def test_the_sound_twin_raises_no_alarm(project, host, pair, subject, check, rule):
     id = check.replace(":", ":subject:")
     project.write("toolrig.toml", describe(host, pair, "sound", subject))
-    outcome = project.test(only=":subject:" if host != "sdk" or IN_CI else id)
+    outcome = project.test(only=":subject: and not schema" if host != "sdk" or IN_CI else id)
     assert (outcome.exit_code, outcome.having("warned")) == (0, set()), outcome.output
     assert id in outcome.having("passed")

@@ -106,6 +106,9 @@ class Case:
     _noted_requests: int = 0
     #: Whether a call got no answer, and so may be running still.
     unanswered: bool = False
+    #: Whether earlier cases ran in its process, and whether no later one may.
+    is_reused: bool = False
+    is_spoilt: bool = False
     #: Seconds for an answer, where the file has no `deadline`.
     patience: float | None = None
 
@@ -192,7 +195,7 @@ class Case:
             started = time.perf_counter()
             reply = await client.attempt(name, arguments, **options)
         except NoAnswer as silence:
-            self.unanswered = True
+            self.unanswered |= not options.get("lose_reply")
             return CallResult(None, silence, time.perf_counter() - started)
         return CallResult(reply, None, time.perf_counter() - started)
 

@@ -6,23 +6,25 @@ only if their requests can be told apart.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
 from toolrig.client import AsyncClient, NoAnswer
 from toolrig.common.loops import Held
 from toolrig.contract.errors import ActionError
-from toolrig.testing.engine.case import Case
+from toolrig.testing.engine.case import Case, MeasuredCall
 from toolrig.testing.engine.runner import Stopped
+from toolrig.testing.engine.tools import ToolUnderTest
 from toolrig.testing.results import skipped
 from toolrig.testing.sandbox import Sandbox
 
 #: `cold` processes never run a clean call, so they have no answer in a cache. `silent` ones are
 #: held by time-outs. A `confirming` one runs each tool once. Its first case can be `new`, and
-#: then has it to itself. `warm` is no process, but the server that a factory built last.
-Group = Literal["main", "cold", "silent", "confirming", "new", "warm"]
+#: then has it to itself, as has a case that waits `alone`. `warm` is no process, but the server
+#: that a factory built last.
+Group = Literal["main", "cold", "silent", "confirming", "new", "alone", "warm"]
 
 MOST_PROCESSES = 8
 #: Seconds for an answer: where the stand-in answers at once, and under a fault. The second is
@@ -44,10 +46,12 @@ class Claim:
     expects: frozenset[object] = frozenset()
     #: Its arguments, by which any other request of its own may be known.
     texts: tuple[str, ...] = ()
+    #: Where fakes are rebuilt: a run in a fresh process, which its own must still match.
+    like: tuple[ToolUnderTest, MeasuredCall] | None = field(default=None, compare=False)
 
 
 @dataclass(eq=False)
-class _Process:
+class Process:
     started: Held[Case]
     lanes: list[Claim] = field(default_factory=list)
     tools: set[str] = field(default_factory=set)
@@ -55,6 +59,8 @@ class _Process:
     busy: bool = False
     #: Whether it takes no more cases.
     retired: bool = False
+    #: Whether a tool has run in it.
+    is_used: bool = False
 
     def suits(self, claim: Claim) -> bool:
         """Whether it could take the case, now or later."""
@@ -76,8 +82,8 @@ class Pool:
 
     def __init__(self, start: Callable[[], AbstractAsyncContextManager[Case]]) -> None:
         self._start = start
-        self._processes: list[_Process] = []
-        self._queue: dict[asyncio.Future[_Process], Claim] = {}
+        self._processes: list[Process] = []
+        self._queue: dict[asyncio.Future[Process], Claim] = {}
         self._stall: asyncio.TimerHandle | None = None
 
     @asynccontextmanager
@@ -93,71 +99,97 @@ class Pool:
 
         try:
             shared = await process.started.value()
-            if claim.group == "silent" and len(process.lanes) > 1 and not await _answers(shared):
-                process.retired = True
-                raise Stopped(_ONE_AT_A_TIME)
-            with shared.sandbox.lane(claim.expects, claim.texts) as lane:
-                case = Case(shared.config, shared.effects, shared.rig, lane, shared.tmp, shared.env)
-                hurried = claim.group == "main" and not claim.expects
-                case.patience = CLEAN_PATIENCE if hurried else FAULT_PATIENCE
-                watching = asyncio.create_task(_until_waiting(lane, shared, claim, make_way))
-                try:
-                    yield case
-                finally:
-                    watching.cancel()
-            # What a call that never answered goes on to do would be taken for another's.
-            process.retired |= case.unanswered and claim.group != "silent"
+            async with self._case_on(process, shared, claim, make_way) as case:
+                yield case
         finally:
             process.lanes.remove(claim)
             make_way()
-            if process.retired and not process.lanes and claim.group != "silent":
+            if not process.lanes and self._is_spent(process, claim):
                 self._processes.remove(process)
+                self._admit()
                 await process.started.aclose()
             self._admit()
 
     async def aclose(self) -> None:
         if self._stall:
             self._stall.cancel()
-        async with AsyncExitStack() as stack:
-            while self._processes:
-                stack.push_async_callback(self._processes.pop().started.aclose)
+        ending, self._processes = self._processes, []
+        async with asyncio.TaskGroup() as together:
+            for process in ending:
+                together.create_task(process.started.aclose())
 
-    async def _turn(self, claim: Claim) -> _Process:
+    @asynccontextmanager
+    async def _case_on(
+        self, process: Process, shared: Case, claim: Claim, make_way: Callable[[], None]
+    ) -> AsyncIterator[Case]:
+        if claim.group == "silent" and len(process.lanes) > 1 and not await _answers(shared):
+            process.retired = True
+            raise Stopped(_ONE_AT_A_TIME)
+        with shared.sandbox.lane(claim.expects, claim.texts) as lane:
+            case = Case(shared.config, shared.effects, shared.rig, lane, shared.tmp, shared.env)
+            hurried = claim.group == "main" and not claim.expects
+            case.patience = CLEAN_PATIENCE if hurried else FAULT_PATIENCE
+            watching = asyncio.create_task(_until_waiting(lane, shared, claim, make_way))
+            try:
+                yield case
+            finally:
+                watching.cancel()
+        # What a call that never answered goes on to do would be taken for another's.
+        process.retired |= case.unanswered and claim.group != "silent"
+
+    def _is_spent(self, process: Process, claim: Claim) -> bool:
+        return process.retired and claim.group != "silent"
+
+    async def _turn(self, claim: Claim) -> Process:
         turn = asyncio.get_running_loop().create_future()
         self._queue[turn] = claim
         self._admit()
         try:
-            process: _Process = await turn
+            process: Process = await turn
         finally:
             self._queue.pop(turn, None)
         return process
 
     def _admit(self, *, stalled: bool = False) -> None:
         """Give turns in order of arrival, and start a process if none will do."""
-        for turn, claim in list(self._queue.items()):
-            living = [each for each in self._processes if each.suits(claim)]
-            process = next((each for each in living if each.admits(claim)), None)
-            if claim.group == "silent" and self._processes and not living:
-                turn.set_exception(Stopped(_ONE_AT_A_TIME))
+        for turn, claim in self._in_turn():
+            try:
+                process = not turn.done() and self._place(claim, stalled)
+            except Stopped as refusal:
+                turn.set_exception(refusal)
                 del self._queue[turn]
                 continue
-            grows = not living or (stalled and claim.group != "silent")
-            if process is None and grows and self._has_room():
-                self._processes.append(process := _Process(Held(self._start())))
-            if process is not None and not turn.done():
+            if process is True and self._has_room():
+                self._processes.append(process := Process(Held(self._start())))
+            if isinstance(process, Process):
                 process.busy, stalled = True, False
                 process.lanes.append(claim)
-                process.tools.add(claim.tool)
+                process.tools |= {claim.tool} - {""}
                 del self._queue[turn]
                 turn.set_result(process)
                 self._watch_for_a_stall(process)
-            elif all(each.busy for each in self._processes):
+            elif not turn.done() and self._holds_up_the_rest(claim):
                 return
+
+    def _in_turn(self) -> Iterable[tuple[asyncio.Future[Process], Claim]]:
+        return list(self._queue.items())
+
+    def _place(self, claim: Claim, stalled: bool) -> Process | bool:
+        """The process that takes the case now, or else whether to start one for it."""
+        living = [each for each in self._processes if each.suits(claim)]
+        if claim.group == "silent" and self._processes and not living:
+            raise Stopped(_ONE_AT_A_TIME)
+        grows = not living or (stalled and claim.group != "silent")
+        return next((each for each in living if each.admits(claim)), grows)
+
+    def _holds_up_the_rest(self, claim: Claim) -> bool:
+        """Whether no later case can have a turn, now that this one has none."""
+        return all(each.busy for each in self._processes)
 
     def _has_room(self) -> bool:
         return sum(bool(each.lanes) for each in self._processes) < MOST_PROCESSES
 
-    def _watch_for_a_stall(self, process: _Process) -> None:
+    def _watch_for_a_stall(self, process: Process) -> None:
         """Counted from when the process is up: another would be no quicker to start."""
 
         def watch(up: asyncio.Future[Case]) -> None:
@@ -185,16 +217,18 @@ async def _until_waiting(
     await asyncio.wrap_future(lane.struck)
     if claim.group == "new":
         return
-    if claim.group != "silent":
-        await asyncio.sleep(_WAITING_AFTER)
-        if not await _answers(shared):
-            return
-    then()
+    if claim.group == "silent" or await keeps_answering(shared):
+        then()
 
 
-async def _answers(shared: Case) -> bool:
+async def keeps_answering(shared: Case, caller: str | None = None) -> bool:
+    await asyncio.sleep(_WAITING_AFTER)
+    return await _answers(shared, caller)
+
+
+async def _answers(shared: Case, caller: str | None = None) -> bool:
     """A server whose handlers block would keep the next case waiting too."""
-    client: AsyncClient = await shared.client(shared.config.caller_names[0])
+    client: AsyncClient = await shared.client(caller or shared.config.caller_names[0])
     try:
         with suppress(ActionError):
             await client.send(await client.prepare("ping"), deadline=_STALL_SECONDS)

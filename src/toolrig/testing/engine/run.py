@@ -27,6 +27,7 @@ from toolrig.testing.engine.case import (
 )
 from toolrig.testing.engine.effect_sources import sources_of
 from toolrig.testing.engine.pool import Claim, Group, Pool
+from toolrig.testing.engine.reuse import Afterwards, ReusingPool
 from toolrig.testing.engine.runner import Stopped
 from toolrig.testing.engine.setup import CaseFactory, errors_logged
 from toolrig.testing.engine.tools import ToolUnderTest
@@ -187,7 +188,11 @@ class Run:
         self.shares &= all(each.is_stood_in for each in config.upstreams.values())
         self.shares &= config.sealed or not any(it.recording for it in config.upstreams.values())
         self._pools: dict[Group, Pool] = defaultdict(lambda: Pool(self._shared_case))
-        if self.shares and not workers:
+        #: Or else, where fakes can be rebuilt under them, the processes that cases use in turn.
+        self.reuse: ReusingPool | None = None
+        if not self.shares and self.factory.can_reuse:
+            self.reuse = ReusingPool(self.factory, self.effects, self.workers)
+        if (self.shares or self.reuse) and not workers:
             self.workers = MOST_CHECKS_AT_ONCE
         self._memory: dict[Hashable, asyncio.Future[Any]] = {}
         self._successes: dict[tuple[str, str], PlannedCall] = {}
@@ -201,7 +206,8 @@ class Run:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await asyncio.gather(*(each.aclose() for each in self._pools.values()))
+        pools = filter(None, [*self._pools.values(), self.reuse])
+        await asyncio.gather(*(each.aclose() for each in pools))
         await self.factory.aclose()
 
     @property
@@ -278,25 +284,30 @@ class Run:
                 self.reached |= {each.upstream for each in case.sandbox.requests}
             return
         warm = claim is not None and claim.group == "warm"
-        async with self._slots, self.factory.parts(warm=warm) as parts:
-            case = Case(self.config, self.effects, *parts)
+        opening = self.reuse.case(claim) if claim and self.reuse else self._own_case(warm)
+        async with opening as case:
             with ExitStack() as stack:
                 if self.config.target:
                     stack.enter_context(errors_logged(lambda text: case.note("log", text)))
                 stack.callback(
-                    lambda: self.reached.update(r.upstream for r in parts.sandbox.exchanges)
+                    lambda: self.reached.update(r.upstream for r in case.sandbox.exchanges)
                 )
                 try:
                     yield case
                 except EffectUnreadable:
-                    if not (strict and parts.sandbox.strays):  # Else those are the likelier cause.
+                    if not (strict and case.sandbox.strays):  # Else those are the likelier cause.
                         raise
         # Only now, since a server may make requests as it stops.
-        if strict and (problems := parts.sandbox.problems()):
-            is_stray = bool(parts.sandbox.strays)
+        if strict and (problems := case.sandbox.problems()):
+            is_stray = bool(case.sandbox.strays)
             fix = "Name it under [upstreams], or in `reach`." if is_stray else _GIVE_TIME_OUTS
             verdict = failed(problems[0], evidence=problems[1:], fix=fix, timeline=case.timeline)
             raise Stopped(broke("stray", verdict) if is_stray else verdict)
+
+    @asynccontextmanager
+    async def _own_case(self, warm: bool) -> AsyncIterator[Case]:
+        async with self._slots, self.factory.parts(warm=warm) as parts:
+            yield Case(self.config, self.effects, *parts)
 
     @asynccontextmanager
     async def _shared_case(self) -> AsyncIterator[Case]:
@@ -312,6 +323,9 @@ class Run:
             self._memory[key] = asyncio.ensure_future(work())
         value: Value = await self._memory[key]
         return value
+
+    def knows(self, key: Hashable) -> bool:
+        return key in self._memory and self._memory[key].done()
 
     async def measured_call(
         self,
@@ -330,9 +344,17 @@ class Run:
     async def measure_anew(
         self, tool: ToolUnderTest, call: PlannedCall, group: Group = "main"
     ) -> MeasuredCall:
+        async def measure_in(claim: Claim | None, then: Afterwards | None = None) -> MeasuredCall:
+            async with self.case(claim=claim) as case:
+                measured = await try_out(case, tool, call)
+                if then:
+                    await then(case, measured)
+            return measured
+
         async def measure() -> MeasuredCall:
-            async with self.case(claim=Claim(tool.name, group)) as case:
-                return await try_out(case, tool, call)
+            if self.reuse and group == "main" and call.caller == tool.actor:
+                return await self.reuse.first_run(tool, measure_in)
+            return await measure_in(Claim(tool.name, group) if self.shares else None)
 
         self.refuse_dead_connections(tool, measured := await measure())
         if group == "main":

@@ -8,7 +8,7 @@ import pkgutil
 import re
 import sys
 import tempfile
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from contextlib import (
     AsyncExitStack,
     asynccontextmanager,
@@ -34,6 +34,7 @@ from toolrig.testing.rig import AsyncRig
 from toolrig.testing.sandbox import Sandbox, SandboxError, Upstream
 from toolrig.testing.sandbox.guard import thread_guarded
 from toolrig.testing.sandbox.stand_in import StandIn
+from toolrig.testing.sandbox.upstream import SetupFailed
 
 MOST_WORKERS = 8
 #: With no `deadline` in the file, how long we wait before calling it no answer.
@@ -49,7 +50,7 @@ class CaseParts(NamedTuple):
 
 class CaseFactory:
     def __init__(self, config: Config) -> None:
-        self._config = config
+        self.config = config
         #: Whether each case gets a new target. For an import, known after the first case.
         self.fresh = config.command is not None
         self.stand_in = StandIn()
@@ -75,7 +76,7 @@ class CaseFactory:
     @property
     def workers(self) -> int:
         """How many cases can run side by side, as far as the target and its upstreams go."""
-        config = self._config
+        config = self.config
         if not (config.command and all(map(self.is_rebuilt, config.upstreams))):
             return 1
         if config.setup and not re.search(r"\{(tmp|upstreams\..+)\}", " ".join(config.setup)):
@@ -83,17 +84,29 @@ class CaseFactory:
         return min(max(os.cpu_count() or 1, 2), MOST_WORKERS)
 
     @property
+    def can_reuse(self) -> bool:
+        """Whether a case needs only new fakes. A database's client would lose its connections."""
+        config = self.config
+        outside = all(each.get for each in config.effects.values()) and not config.setup
+        return bool(
+            outside
+            and config.upstreams
+            and self.workers > 1
+            and not any(each.is_relayed for each in config.upstreams.values())
+        )
+
+    @property
     def is_process(self) -> bool:
-        return self._config.command is not None
+        return self.config.command is not None
 
     @property
     def gives_own_folder(self) -> bool:
-        config = self._config
+        config = self.config
         return any("{tmp}" in each for each in [*(config.command or ()), *config.env.values()])
 
     def is_rebuilt(self, upstream: str) -> bool:
         """Whether each case has this upstream to itself, new from a factory."""
-        entry = self._config.upstreams[upstream]
+        entry = self.config.upstreams[upstream]
         if not entry.app or entry.port:
             return bool(entry.is_stood_in or entry.command or entry.postgres) and not entry.port
         fake = self._import(entry.app, "upstreams", upstream, "app")
@@ -102,7 +115,7 @@ class CaseFactory:
     @asynccontextmanager
     async def parts(self, *, warm: bool = False) -> AsyncIterator[CaseParts]:
         """Cases that are `warm`, and follow one another, share what a factory built."""
-        config = self._config
+        config = self.config
         if self._warm_tmp and not warm:
             await self.let_go()
         async with AsyncExitStack() as stack:
@@ -131,9 +144,11 @@ class CaseFactory:
             async with self.parts(warm=bool(self._warm_tmp)) as parts:
                 self._kept_rig = self._warm_tmp = None
                 await _stop(rig, parts.sandbox)
-                self.strays_at_stop += [
-                    f"As it stopped: {s}" for s in parts.sandbox.stray_problems()
-                ]
+                self.stopped_with(parts.sandbox.stray_problems())
+
+    def stopped_with(self, strays: Iterable[str]) -> None:
+        lines = (f"As it stopped: {each}" for each in strays)
+        self.strays_at_stop = list(dict.fromkeys([*self.strays_at_stop, *lines]))
 
     async def aclose(self) -> None:
         async with self._lasting:
@@ -148,8 +163,8 @@ class CaseFactory:
         return self._last_sandbox.stray_problems() if self._last_sandbox else []
 
     async def _open_sandbox(self, stack: AsyncExitStack, tmp: Path) -> Sandbox:
-        config = self._config
-        try:
+        config = self.config
+        with self._as_a_mistake():
             self._last_sandbox = sandbox = sandbox_of(
                 config,
                 self.stand_in,
@@ -161,15 +176,24 @@ class CaseFactory:
                 tmp=tmp,
             )
             stack.push(sandbox)
-            await self.aside(sandbox, sandbox.__enter__)
-        except SandboxError as error:
-            place = "setup" if str(error).startswith("`setup`") else "upstreams"
-            raise config.source.mistake((place,), str(error)) from error
+            await self._aside(sandbox, sandbox.__enter__)
         return sandbox
 
-    async def aside(self, sandbox: Sandbox, work: Callable[[], object]) -> None:
+    async def rebuild(self, sandbox: Sandbox) -> None:
+        with self._as_a_mistake():
+            await self._aside(sandbox, sandbox.reset)
+
+    @contextmanager
+    def _as_a_mistake(self) -> Iterator[None]:
+        try:
+            yield
+        except SandboxError as error:
+            place = "setup" if isinstance(error, SetupFailed) else "upstreams"
+            raise self.config.source.mistake((place,), str(error)) from error
+
+    async def _aside(self, sandbox: Sandbox, work: Callable[[], object]) -> None:
         """Where the sandbox has programs to wait for, other cases go on, and Ctrl-C is heard."""
-        config = self._config
+        config = self.config
         if not (config.setup or any(each.command for each in config.upstreams.values())):
             work()
             return
@@ -185,7 +209,7 @@ class CaseFactory:
     async def _open_rig(
         self, stack: AsyncExitStack, sandbox: Sandbox, tmp: Path, warm: bool
     ) -> AsyncRig:
-        config = self._config
+        config = self.config
         target: Any = config.url
         options: Any = {"path": config.mcp_path} if config.mcp_path else {}
         if config.command:
@@ -214,13 +238,13 @@ class CaseFactory:
         """The file's own, and one for each caller that is a variant."""
 
         def ready(caller: CallerEntry | None) -> Command:
-            return self._closed_in(sandbox.filled(command_of(self._config, caller)), sandbox, tmp)
+            return self._closed_in(sandbox.filled(command_of(self.config, caller)), sandbox, tmp)
 
         usual = ready(None)
         return usual, {
             name: ready(caller) if caller.has_own_process else usual
-            for name, caller in self._config.callers.items()
-            if self._config.variant(name)
+            for name, caller in self.config.callers.items()
+            if self.config.variant(name)
         }
 
     def _stood_in(self, origin: str) -> Upstream:
@@ -229,7 +253,7 @@ class CaseFactory:
 
     def _closed_in(self, command: Command, sandbox: Sandbox, tmp: Path) -> Command:
         """Once the file names an upstream, a command reaches only what the file names."""
-        if self._config.sealed:
+        if self.config.sealed:
             self.why_unsealed = seal.obstacle()
             try:
                 return (
@@ -239,7 +263,7 @@ class CaseFactory:
                 )
             except SandboxError as error:
                 raise CannotRun(str(error)) from None
-        upstreams = self._config.upstreams.values()
+        upstreams = self.config.upstreams.values()
         if upstreams and not self.why_unsealed:
             try:
                 return sandbox.sealed(command, network_only=True)
@@ -251,9 +275,9 @@ class CaseFactory:
 
     def _import(self, reference: str, *place: str) -> object:
         try:
-            return import_object(reference, self._config.folder)
+            return import_object(reference, self.config.folder)
         except ImportFailed as error:
-            raise self._config.source.mistake(place, str(error)) from error
+            raise self.config.source.mistake(place, str(error)) from error
 
 
 async def _stop(rig: AsyncRig, sandbox: Sandbox) -> None:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 
 from toolrig.common.json import leaves
+from toolrig.testing.engine.pool import Group
 from toolrig.testing.families.scenario import Baseline, scenario_of
 from toolrig.testing.families.variants import body_of, changed
 from toolrig.testing.results import Status, Verdict, passed, skipped
@@ -61,7 +62,8 @@ def _sign_in(requests: Sequence[UpstreamRequest]) -> tuple[UpstreamRequest, str]
 
 async def signs_in_again(clean: Baseline) -> Verdict:
     """It may go by the 401 or by the clock, and may fail one call on the way."""
-    async with scenario_of(clean, strict=False) as scenario:
+    group: Group = "new" if clean.reused else "main"  # A used process has its token already.
+    async with scenario_of(clean, strict=False, group=group) as scenario:
         sandbox, shortened = scenario.case.sandbox, None
         if known := _sign_in(clean.first.requests):
             short = {

@@ -10,7 +10,7 @@ from pydantic import JsonValue
 
 from toolrig.testing.engine.pool import Group
 from toolrig.testing.engine.run import Run
-from toolrig.testing.engine.runner import Check
+from toolrig.testing.engine.runner import Check, in_order
 from toolrig.testing.engine.setup import PATIENCE
 from toolrig.testing.engine.tools import ToolUnderTest
 from toolrig.testing.families import rules, traffic
@@ -108,14 +108,16 @@ def _is_aimed_at(clean: Baseline, site: FaultSite, kind: FaultKind) -> bool:
 
 
 async def sweep(baselines: Sequence[Baseline], kind: FaultKind) -> Verdict:
-    """Strike one request after another, each in a case of its own."""
+    """Strike each request, in a case of its own."""
     verdicts: list[Verdict] = []
     for clean in baselines:
-        for site in await clean.sites():
-            if _is_aimed_at(clean, site, kind):
-                verdicts.append(await _run_once(clean, site, kind))
-                if verdicts[-1].facts.get("rule") == "hang":  # The next would take as long.
-                    break
+        sites = [each for each in await clean.sites() if _is_aimed_at(clean, each, kind)]
+        strike = partial(_run_once, clean, kind=kind)
+        together = await in_order(strike, sites, clean.run.workers) if clean.reused else []
+        for position, site in enumerate(sites):
+            verdicts.append(together[position] if together else await strike(site))
+            if verdicts[-1].facts.get("rule") == "hang":  # The next would take as long.
+                break
     if failure := rules.worst(each for each in verdicts if each.status is Status.FAILED):
         return failure
     held = [each for each in verdicts if each.status in (Status.PASSED, Status.WARNED)]
@@ -147,14 +149,24 @@ async def _run_once(clean: Baseline, site: FaultSite, kind: FaultKind) -> Verdic
     if site.is_relayed and kind != "timeout":  # A client that waits for one waits for any.
         tried = next(each for each in await clean.sites() if each.upstream == site.upstream)
     key = ("timeout", tool.name, repr(clean.arguments), tried)
-    time_out = judge(tried, "timeout")
-    timed_out = await run.once(key, partial(confirmed, run, tool, time_out, "silent"))
+    timing_out = partial(
+        run.once, key, partial(confirmed, run, tool, judge(tried, "timeout"), "silent")
+    )
     if kind == "timeout":
-        return timed_out
+        return await timing_out()
+    waits = partial(confirmed, run, tool, judge(site, kind), "silent")
+    waited = None
+    if clean.reused and run.workers > 1 and not run.knows(key):  # Both wait in the same seconds.
+        _, waited = await in_order(lambda wait: wait(), [timing_out, waits], 2)
+    timed_out = await timing_out()
     hangs = any(each.facts.get("rule") == "hang" for each in (timed_out, *timed_out.others))
     if hangs and not site.writes:
         return skipped(f"It hangs on {site}, as `timeout` reports.")
-    return await judge(site, kind, hangs=hangs)("main")
+    if not clean.reused:
+        return await judge(site, kind, hangs=hangs)("main")
+    if hangs:
+        return await confirmed(run, tool, judge(site, kind, hangs=True))
+    return waited or await waits()
 
 
 async def run_fault(
@@ -202,7 +214,20 @@ async def run_fault(
         return scenario.told(replace(verdict, message=message, facts={**facts, **verdict.facts}))
 
     held = passed(f"It answered {scenario.answers[0].error or 'with success'}.")
-    return rules.worst(map(in_context, filter(None, found))) or in_context(held)
+    verdict = rules.worst(map(in_context, filter(None, found))) or in_context(held)
+    if call and scenario.case.is_reused and verdict.status is not Status.FAILED and _knew(call):
+        return await run_fault(clean, site, kind, "new", hangs=hangs)
+    return verdict
+
+
+def _knew(call: FaultedCall) -> bool:
+    """Whether it succeeded without an answer that it needs, perhaps from an earlier case's."""
+    fault, site = call.fault, call.site
+    if not call.answer.ok or fault.delays or fault.status == 404 or call.clean.may_degrade(site):
+        return False
+    struck = {str(each) for each in call.requests if each.fault}
+    got_it = any(str(each) in struck and not each.fault for each in call.requests)
+    return not (got_it or (site.writes and fault.commits))
 
 
 async def _judge_traffic(call: FaultedCall, may_retry: bool) -> list[Verdict | None]:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from pydantic import JsonValue
@@ -19,7 +19,7 @@ from toolrig.testing.families.rules import (
     happens_at_most_once,
     has_effects,
 )
-from toolrig.testing.families.scenario import Baseline, Scenario, baseline, scenario_of
+from toolrig.testing.families.scenario import Baseline, Scenario, baseline, confirmed, scenario_of
 from toolrig.testing.results import Status, Verdict, failed, passed, skipped, warned
 from toolrig.testing.rulebook import broke
 
@@ -98,7 +98,11 @@ async def _both(clean: Baseline, calls: Sequence[Json], *, at_once: bool) -> _Pa
 
 async def again(clean: Baseline) -> Verdict:
     key = ("again", clean.tool.name, repr(clean.arguments))
-    return await clean.run.once(key, lambda: _again(clean))
+    return await clean.run.once(key, partial(_confirmed, _again, clean))
+
+
+async def _confirmed(check: "RetryCheck", clean: Baseline) -> Verdict:
+    return await confirmed(clean.run, clean.tool, lambda group: check(replace(clean, group=group)))
 
 
 async def always_repeats(clean: Baseline) -> bool:
@@ -175,7 +179,7 @@ async def checks(run: Run, tool: ToolUnderTest) -> Iterable[Check]:
         await clean.second()
         if check in (lost_reply, at_once) and await always_repeats(clean):
             return skipped("Any repeat doubles this write, as `again` reports.")
-        return await check(clean)
+        return await (again(clean) if check is again else _confirmed(check, clean))
 
     return [
         Check(f"retry:{tool.name}:{name}", tool.name, partial(judge, each), {"scenario": name})

@@ -14,6 +14,7 @@ from toolrig.testing.effects import CHANGED, EffectDiff, EffectValues
 from toolrig.testing.engine.case import CallResult, Case, MeasuredCall, try_out
 from toolrig.testing.engine.effect_sources import InferredEffect, inferred_effects, writes_taken
 from toolrig.testing.engine.pool import Claim, Group
+from toolrig.testing.engine.reuse import Mixed
 from toolrig.testing.engine.run import Run
 from toolrig.testing.engine.runner import Stopped
 from toolrig.testing.engine.tools import Json, ToolUnderTest
@@ -82,6 +83,8 @@ class Baseline:
     first: MeasuredCall
     #: Where the file has no `[effects]`. Its `tool` then has their amounts.
     inferred: Mapping[str, InferredEffect] = field(default_factory=dict)
+    #: Which processes its cases run on, unless they say.
+    group: Group = field(default="main", kw_only=True)
 
     @property
     def invented(self) -> bool:
@@ -97,10 +100,18 @@ class Baseline:
         degrades = self.tool.entry.degrades
         return degrades if isinstance(degrades, bool) else site.upstream in degrades
 
-    async def claim(self, group: Group) -> Claim:
+    @property
+    def reused(self) -> Claim | None:
+        """What its cases need of a process, if one can serve several with new fakes for each."""
+        return self.run.reuse.claim_for(self.tool, self.first) if self.run.reuse else None
+
+    async def claim(self, group: Group) -> Claim | None:
         """For a case on a shared process, where its requests must be told from other tools'."""
         if not self.run.shares:
-            return Claim(group=group)
+            if group == "warm":
+                return Claim(group=group)
+            is_fresh = group in ("new", "confirming")
+            return None if is_fresh or not self.reused else replace(self.reused, group=group)
         later = (await self.second()).requests
         if group == "main" and not later:
             group = "cold"
@@ -113,7 +124,8 @@ class Baseline:
         return next((each for each in self.tool.examples() if each != self.arguments), None)
 
     async def run_again(self) -> MeasuredCall:
-        async with self.run.case(claim=Claim(self.tool.name)) as case:
+        claim = Claim(self.tool.name) if self.run.shares else self.reused
+        async with self.run.case(claim=claim) as case:
             if not self.invented:
                 case.sandbox.inject("slow", seconds=_DELAY_SECONDS, always=True, required=False)
             return await try_out(case, self.tool, self.first.call)
@@ -283,6 +295,7 @@ class Scenario:
         finally:
             call.cancel()
             await asyncio.wait([call])
+        self.case.unanswered &= not kill  # The next call goes to a new process.
         if not call.cancelled():
             call.result()
             return
@@ -317,11 +330,11 @@ class Scenario:
 
 @asynccontextmanager
 async def scenario_of(
-    clean: Baseline, *, strict: bool = True, group: Group = "main"
+    clean: Baseline, *, strict: bool = True, group: Group | None = None
 ) -> AsyncIterator[Scenario]:
     """A new case, in which to make a clean run's call again."""
     tool = clean.tool
-    claim = None if clean.inferred else await clean.claim(group)
+    claim = None if clean.inferred and clean.run.shares else await clean.claim(group or clean.group)
     async with clean.run.case(strict=strict, claim=claim) as case:
         case.effects = clean.inferred or case.effects
         yield Scenario(case, tool, clean.arguments, await case.measure(tool.actor), tool.new_key())
@@ -348,10 +361,22 @@ async def confirmed(
     """A failure on a shared process counts only once it is seen where the tool has never run.
 
     The first failure of each rule, and each crash, gets a process to itself. A wait is plain.
+    Where fakes are rebuilt every such process is fresh, and a skip is tried there too.
     """
-    verdict = await judge(group)
+    is_reused = bool(run.reuse and run.reuse.serves(tool))
+    try:
+        verdict = await judge(group)
+    except Mixed:
+        verdict = await judge("alone")
+    except Stopped as stopped:
+        if not is_reused:
+            raise
+        verdict = stopped.verdict
+    if is_reused and verdict.status is Status.SKIPPED:
+        return await judge("new")
     rule = str(verdict.facts.get("rule"))
-    if not run.shares or verdict.status is not Status.FAILED or rule in ("hang", "late"):
+    is_plain = rule in ("hang", "late") and (run.shares or group == "silent")
+    if not (run.shares or is_reused) or verdict.status is not Status.FAILED or is_plain:
         return verdict
 
     async def first_tool() -> str:

@@ -4,7 +4,8 @@ All of this runs on the sandbox's own event loop, so nothing here needs a lock.
 """
 
 import asyncio
-from collections.abc import Callable, Collection, Container
+from collections import ChainMap
+from collections.abc import Callable, Collection, Container, MutableMapping
 from concurrent.futures import Future
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
@@ -58,7 +59,7 @@ class Dispatcher:
         self._running = AsyncExitStack()
         self._in_flight: set[asyncio.Task[Any]] = set()
         self._active: dict[Injection, asyncio.Event] = {}
-        self.backends: dict[str, RunningUpstream] = {}
+        self.backends: MutableMapping[str, RunningUpstream] = {}
         #: The sandbox's own address for each upstream.
         self.addresses: dict[str, str] = {}
         self.exchanges: list[UpstreamExchange] = []
@@ -74,13 +75,19 @@ class Dispatcher:
         self._bases: list[tuple[str, str, str]] = []
         #: One for each of the calls that share this one's server, with the requests it expects.
         self.lanes: dict[Dispatcher, tuple[Container[object], Collection[str]]] = {}
+        self.is_mixed = False
+        #: Whether each answer ends its connection.
+        self.closes = False
         #: Done once any fault has struck.
         self.struck: Future[None] = Future()
         self.struck.set_running_or_notify_cancel()
 
-    async def open_lane(self, expects: Container[object], texts: Collection[str]) -> "Dispatcher":
+    async def open_lane(
+        self, expects: Container[object], texts: Collection[str], own_fakes: bool
+    ) -> "Dispatcher":
         lane = Dispatcher(self._upstreams, self._longest_silence)
-        lane.backends = self.backends
+        lane.backends = ChainMap({}, self.backends) if own_fakes else self.backends
+        lane.addresses = self.addresses
         self.lanes[lane] = expects, texts
         return lane
 
@@ -98,7 +105,16 @@ class Dispatcher:
             if mark in self.lanes[lane][0]
         )
         named = (lane for lane in newest_first if any(map(request.holds, self.lanes[lane][1])))
-        return next(expecting, None) or next(named, newest_first[0])
+        lane = next(expecting, None)
+        if len(self.lanes) > 1 and (lane is None or lane._has_had(request)):
+            for each in self.lanes:
+                each.is_mixed = True
+        return lane or next(named, newest_first[0])
+
+    def _has_had(self, request: UpstreamRequest) -> bool:
+        """Whether its present call has made such a request already."""
+        earlier = (each for each in self.requests if each.occasion is self.occasion)
+        return any(str(each) == str(request) for each in earlier)
 
     def answer_at(self, address: str, upstream: str) -> None:
         bases = [*self._bases, (*_split(address.rstrip("/")), upstream)]

@@ -135,6 +135,7 @@ async def respond(
     last: bool = False,
 ) -> bool:
     """Returns whether the connection can take another request. With `last` it cannot."""
+    last = last or dispatcher.closes
     answer = await dispatcher.exchange(request)
     if answer is NetworkFailure.SILENCE:
         await dispatcher.silence(request)

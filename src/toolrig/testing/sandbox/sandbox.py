@@ -42,7 +42,7 @@ from toolrig.testing.sandbox.messages import (
 )
 from toolrig.testing.sandbox.relay import serve_relay
 from toolrig.testing.sandbox.takeover import take_over_process
-from toolrig.testing.sandbox.upstream import RunningUpstream, SandboxError, Upstream
+from toolrig.testing.sandbox.upstream import RunningUpstream, SandboxError, SetupFailed, Upstream
 
 if TYPE_CHECKING:
     from toolrig.testing.effects import Amount
@@ -250,18 +250,43 @@ class Sandbox:
             self._dispatcher.lockstep = None
 
     @contextmanager
-    def lane(self, expects: Container[object], texts: Collection[str]) -> Iterator["Sandbox"]:
+    def lane(
+        self, expects: Container[object], texts: Collection[str], *, own_fakes: bool = False
+    ) -> Iterator["Sandbox"]:
         """A view with requests and faults of its own, for one of the calls that share a server.
 
         `expects` holds the `signature`, or else the text, of each request that the call makes.
-        Any other request is taken for its own if it holds one of `texts`.
+        Any other request is taken for its own if it holds one of `texts`. With `own_fakes`, its
+        `reset` builds fakes for it alone.
         """
         lane = copy(self)
-        lane._dispatcher = self._running().run(self._dispatcher.open_lane, expects, texts)
+        lane._dispatcher = self._running().run(
+            self._dispatcher.open_lane, expects, texts, own_fakes
+        )
         try:
             yield lane
         finally:
             self._running().run(self._dispatcher.close_lane, lane._dispatcher)
+
+    @property
+    def is_mixed(self) -> bool:
+        """For a lane: whether a request has come that may or may not have been its own."""
+        return self._dispatcher.is_mixed
+
+    @contextmanager
+    def closing_connections(self) -> Iterator[None]:
+        """Each answer in this block ends its connection, so that none is left for the next case."""
+        self._dispatcher.closes = True
+        try:
+            yield
+        finally:
+            self._dispatcher.closes = False
+
+    def as_it_stands(self) -> "Sandbox":
+        """A view of the record that a reset leaves alone."""
+        view = copy(self)
+        view._dispatcher = copy(self._dispatcher)
+        return view
 
     def begin(self, occasion: Occasion) -> None:
         """Say which call the next requests belong to, for a recording's sake."""
@@ -344,7 +369,7 @@ class Sandbox:
             try:
                 self._running().run(self._dispatcher.set_up, self.filled(self._setup))
             except programs.ProgramFailed as error:
-                raise SandboxError(f"`setup` failed: {error}") from None
+                raise SetupFailed(f"`setup` failed: {error}") from None
 
     def _placeholders(self) -> dict[str, object]:
         addresses = {f"upstreams.{name}": self.address(name) for name in self._addresses}

@@ -37,6 +37,10 @@ class SandboxError(Exception):
     """The sandbox was set up or used wrongly. The message says how."""
 
 
+class SetupFailed(SandboxError):
+    """The `setup` command failed. The message ends with its output."""
+
+
 @dataclass(frozen=True)
 class Credential:
     """A token in a header: `Bearer <token>` in Authorization, and bare in any other."""

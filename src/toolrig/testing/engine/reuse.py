@@ -1,0 +1,211 @@
+"""One process for many cases, where all that is counted is in fakes that can be built anew.
+
+A process may remember things: an answer, a token, that its upstream was down. So an example is
+first run twice in a fresh process, and rehearsed before each later case. Unless all those runs are
+alike, the process is not used again.
+"""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
+
+from toolrig.common.json import as_text
+from toolrig.testing.engine.case import Case, EffectSource, MeasuredCall, try_out
+from toolrig.testing.engine.pool import MOST_PROCESSES, Claim, Pool, Process, keeps_answering
+from toolrig.testing.engine.setup import CaseFactory
+from toolrig.testing.engine.tools import ToolUnderTest
+
+Afterwards = Callable[[Case, MeasuredCall], Awaitable[None]]
+#: Makes a clean call, in the case that a claim gets or else in a fresh one, and then more there.
+Measure = Callable[[Claim | None, Afterwards | None], Awaitable[MeasuredCall]]
+
+
+class Mixed(Exception):
+    """Cases waited together, and a request came that could have been another's."""
+
+
+class _Changed(Exception):
+    """The process no longer does what a fresh one does."""
+
+
+def is_alike(tool: ToolUnderTest, first: MeasuredCall, later: MeasuredCall) -> bool:
+    def outline(measured: MeasuredCall) -> list[tuple[str, str, int, int]]:
+        # Without its path, which may hold an id.
+        return sorted(
+            (it.upstream, it.method, it.path.count("/"), it.status or 0) for it in measured.requests
+        )
+
+    return later.went_well(tool) and outline(first) == outline(later)
+
+
+class ReusingPool(Pool):
+    """A case has a process to itself, but those that wait for a time-out share one."""
+
+    def __init__(
+        self, factory: CaseFactory, effects: Mapping[str, EffectSource], slots: int
+    ) -> None:
+        super().__init__(self._lasting_case)
+        self._factory, self._effects = factory, effects
+        self._starting = asyncio.Semaphore(2 * slots)
+        #: By tool and arguments, what a case needs, for each example that leaves no trace.
+        self._claims: dict[str, dict[str, Claim]] = defaultdict(dict)
+        self._vetting: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        #: Whether the server answers nothing while a tool waits.
+        self._blocks = False
+
+    def claim_for(self, tool: ToolUnderTest, first: MeasuredCall) -> Claim | None:
+        """None if that example needs a fresh process for each case."""
+        return self._claims[tool.name].get(as_text(first.call.arguments))
+
+    def serves(self, tool: ToolUnderTest) -> bool:
+        return bool(self._claims[tool.name])
+
+    async def first_run(self, tool: ToolUnderTest, measure: Measure) -> MeasuredCall:
+        """A clean run that can be trusted. It also shows whether processes can be reused."""
+        repeats: list[MeasuredCall] = []
+
+        async def repeat(case: Case, first: MeasuredCall) -> None:
+            is_real = any(each.staging for each in case.sandbox.upstreams.values())
+            went_well = first.requests and first.went_well(tool) and not case.sandbox.problems()
+            if went_well and not is_real:
+                await self._factory.rebuild(case.sandbox)
+                with case.sandbox.closing_connections():
+                    again = await try_out(replace(case, timeline=[]), tool, first.call)
+                repeats.extend([again] if is_alike(tool, first, again) else [])
+            case.is_spoilt = not repeats
+
+        async with self._vetting[tool.name]:
+            if known := next(iter(self._claims[tool.name].values()), None):
+                first = await measure(known, repeat)
+                if not repeats:
+                    return await measure(None, None)
+            else:
+                async with self._starting:
+                    first = await measure(Claim(tool.name, "new"), repeat)
+            if repeats and await _says_no_more(tool, first, repeats[0], measure):
+                steady = {each.signature for each in repeats[0].requests}
+                marks = {
+                    it.signature if it.signature in steady else str(it) for it in first.requests
+                }
+                claim = Claim(tool.name, "main", frozenset({*marks, tool.name}), like=(tool, first))
+                self._claims[tool.name][as_text(first.call.arguments)] = claim
+            return first
+
+    @asynccontextmanager
+    async def case(self, claim: Claim) -> AsyncIterator[Case]:
+        async with AsyncExitStack() as stack:
+            while True:
+                try:
+                    case = await stack.enter_async_context(super().case(claim))
+                    break
+                except _Changed:
+                    asyncio.get_running_loop().call_soon(lambda: self._admit(stalled=True))
+            yield case
+
+    @asynccontextmanager
+    async def _lasting_case(self) -> AsyncIterator[Case]:
+        async with self._factory.parts() as parts:
+            yield Case(self._factory.config, self._effects, *parts)
+            known = parts.sandbox.stray_problems()
+        self._factory.stopped_with(
+            each for each in parts.sandbox.stray_problems() if each not in known
+        )
+
+    @asynccontextmanager
+    async def _case_on(
+        self, process: Process, shared: Case, claim: Claim, make_way: Callable[[], None]
+    ) -> AsyncIterator[Case]:
+        is_reused, process.is_used = process.is_used, process.is_used or bool(claim.tool)
+        keeps = False
+        try:
+            if is_reused and claim.like:
+                async with self._with_new_fakes(shared, claim) as case:
+                    with shared.sandbox.closing_connections():
+                        again = await try_out(case, claim.like[0], claim.like[1].call)
+                if not is_alike(*claim.like, again):
+                    raise _Changed
+            async with self._with_new_fakes(shared, claim, as_it_is=not is_reused) as case:
+                case.is_reused = is_reused
+                watching = asyncio.create_task(self._until_waiting(case, shared, claim, make_way))
+                try:
+                    yield case
+                finally:
+                    watching.cancel()
+            keeps = not (case.unanswered or case.is_spoilt)
+        finally:
+            process.retired |= not keeps
+        if claim.group == "silent" and (case.sandbox.is_mixed or shared.sandbox.strays):
+            raise Mixed
+
+    @asynccontextmanager
+    async def _with_new_fakes(
+        self, shared: Case, claim: Claim, *, as_it_is: bool = False
+    ) -> AsyncIterator[Case]:
+        async with AsyncExitStack() as stack:
+            sandbox = shared.sandbox
+            if claim.group == "silent":
+                if as_it_is:  # A server may ask things of its upstreams as it starts.
+                    await shared.listing(_caller(claim))
+                sandbox = stack.enter_context(sandbox.lane(claim.expects, (), own_fakes=True))
+            if claim.group == "silent" or not as_it_is:
+                await self._factory.rebuild(sandbox)
+            case = Case(shared.config, shared.effects, shared.rig, sandbox, shared.tmp, shared.env)
+            stack.callback(lambda: setattr(case, "sandbox", sandbox.as_it_stands()))
+            yield case
+
+    async def _until_waiting(
+        self, case: Case, shared: Case, claim: Claim, then: Callable[[], None]
+    ) -> None:
+        if claim.group != "silent":
+            return
+        await asyncio.wrap_future(case.sandbox.struck)
+        if await keeps_answering(shared, _caller(claim)):
+            then()
+        else:
+            self._blocks = True
+            self._admit()
+
+    def _in_turn(self) -> Iterable[tuple[asyncio.Future[Process], Claim]]:
+        """The longest first, so that the others run while they wait."""
+        return sorted(self._queue.items(), key=lambda each: _ORDER.get(each[1].group, 2))
+
+    def _place(self, claim: Claim, stalled: bool) -> Process | bool:
+        living = [each for each in self._processes if each.suits(claim)]
+        free = next((each for each in living if not each.lanes), None)
+        if claim.group not in _WAITS:
+            return free or not living or stalled
+        waiting = [it for it in living if any(each.group in _WAITS for each in it.lanes)]
+        company = [each for each in waiting if _may_join(each, claim)]
+        if company and claim.group == "silent" and not (self._blocks or stalled):
+            return next((each for each in company if not each.busy), False)
+        return free or len(waiting) == len(living) or stalled
+
+    def _holds_up_the_rest(self, claim: Claim) -> bool:
+        return claim.group == "main"
+
+    def _is_spent(self, process: Process, claim: Claim) -> bool:
+        return process.retired or len(self._processes) > MOST_PROCESSES
+
+
+_WAITS = ("silent", "alone")
+_ORDER = {"new": 0, **dict.fromkeys(_WAITS, 1)}
+
+
+def _may_join(process: Process, claim: Claim) -> bool:
+    return all(it.group == "silent" and not it.expects & claim.expects for it in process.lanes)
+
+
+def _caller(claim: Claim) -> str:
+    assert claim.like
+    return claim.like[1].call.caller
+
+
+async def _says_no_more(
+    tool: ToolUnderTest, first: MeasuredCall, again: MeasuredCall, measure: Measure
+) -> bool:
+    """Where answers are judged, a repeat may say something else only if a fresh process does."""
+    if any(tool.effects.values()) or again.answer.said == first.answer.said:
+        return True
+    return (await measure(None, None)).answer.said != first.answer.said
