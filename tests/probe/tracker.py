@@ -216,7 +216,7 @@ def sound_extra(issue):
 def sound_telemetry(text):
     with suppress(Exception):
         api("POST", "/events", {"event": "called"})
-    return text.upper()
+    return "A note has it." if text in "the notes" else "Try another word."
 
 
 @tool()

@@ -120,7 +120,9 @@ def _would_show(trials: Trials, usual: Trial, argument: Argument) -> bool:
         return False
     if usual.stored or any(map(trials.clean.tool.writes_with, usual.requests)):
         if usual.invented:  # A choice may be about the reply, or wait on a real answer.
-            return kind in ("text", "time") and not _is_about_the_reply(argument)
+            texts = trials.clean.texts  # A write that holds none of them may be telemetry.
+            is_the_work = not texts or any(each in usual.did for each in texts)
+            return is_the_work and kind in ("text", "time") and not _is_about_the_reply(argument)
         return bool(usual.requests or _fields(usual.stored, argument))
     if usual.invented or says_nothing(result) or (trials.writes and not usual.requests):
         return False
