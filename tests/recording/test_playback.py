@@ -119,6 +119,7 @@ def test_a_browsers_file_reads_as_it_is_saved(serving):
     recorded = har(
         entry("GET /me", status=0),
         entry("GET /me", status=304),
+        entry("GET /me", content={"size": 16}),
         entry("GET data:text/plain,x"),
         entry("GET /me", headers=headers, content={"text": packed, "encoding": "base64"}),
         entry(

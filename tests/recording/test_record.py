@@ -213,6 +213,11 @@ def test_a_credential_goes_wherever_it_is_repeated(query, headers, body):
     assert json.loads(scrubber.response(answer).body)["said"] == "bad [redacted]"
 
 
+def test_a_short_token_from_the_file_goes_unless_it_is_a_plain_word():
+    text = Scrubber(["ab12cd", "admin"]).text("/bot/ab12cd/admin")
+    assert text == "/bot/[redacted]/admin"
+
+
 @pytest.mark.parametrize(
     "body",
     [

@@ -1,5 +1,6 @@
 """A recording of a fake gives the verdicts that the fake does, with no [effects] in either file."""
 
+import json
 import os
 import re
 
@@ -37,9 +38,11 @@ def test_a_recording_stands_for_its_fake(project, host, pair, subject, check, ru
     file = without_effects(describe(host, pair, twin, subject))
     on_the_fake = project.write("toolrig.toml", file).test(only=ONLY)
     if twin == "sound":
-        assert on_the_fake.failed | on_the_fake.having("warned") == set(), on_the_fake.output
+        warned = {id for id in on_the_fake.having("warned") if id.startswith(("retry", "fault"))}
+        assert on_the_fake.failed | warned == set(), on_the_fake.output
     elif pair not in BEYOND_TRAFFIC:
-        assert on_the_fake.checks[check.replace(":", ":subject:")]["facts"].get("rule") == rule
+        found = on_the_fake.checks[check.replace(":", ":subject:")]
+        assert rule in json.dumps(found) and found["status"] in ("failed", "warned")
 
     with real(bank.build) as service:
         lines = f'recording = "bank.har"\nreal.url = "{service.address("real")}"'

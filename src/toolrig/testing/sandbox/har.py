@@ -133,6 +133,9 @@ def _entries(given: list[object]) -> Iterator[HarEntry]:
         method, url = request.get("method"), request.get("url")
         if not (isinstance(raw, dict) and isinstance(method, str) and isinstance(url, str)):
             raise ValueError(f"Its entry {number} has no request with a method and a url.")
+        content = object_at(object_at(raw, "response"), "content")
+        if content.get("size") and content.get("text") is None:  # Saved without its body.
+            continue
         # A browser also lists what was blocked, upgraded, inline or answered from its cache.
         if isinstance(status, int) and status >= 200 and status != 304 and url.startswith("http"):
             kept = {name: it for name, it in raw.items() if name[:1] != "_" or name in _OURS}

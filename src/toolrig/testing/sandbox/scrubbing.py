@@ -35,7 +35,7 @@ class Scrubber:
     """`learn` from every exchange first: a token in one answer may turn up in any other."""
 
     def __init__(self, known: Iterable[str]) -> None:
-        self._found = set(known)
+        self._known, self._found = list(known), set[str]()
         self._secrets: Secrets | None = None
 
     def learn(self, sent: Sent, response: UpstreamResponse) -> None:
@@ -68,7 +68,9 @@ class Scrubber:
     def text(self, text: str) -> str:
         if self._secrets is None:
             # A short one may be a plain word or an id, so only its name gives it away.
-            self._secrets = Secrets(*(it for it in self._found if len(it) >= SHORTEST_SECRET))
+            found = (it for it in (*self._found, *self._known) if len(it) >= SHORTEST_SECRET)
+            mixed = (it for it in self._known if it[4:] and not (it.isalpha() or it.isdigit()))
+            self._secrets = Secrets(*found, *mixed)
         secrets = self._secrets
 
         def named(found: re.Match[str]) -> str:
