@@ -1,14 +1,19 @@
 """`toolrig probe` on published servers, with only a command and made-up credentials."""
 
+import os
 import shutil
 import sys
+import tempfile
 from collections import defaultdict
 from pathlib import Path
 
 import pytest
 
 from tests.outside.conftest import TOOLS
+from tests.outside.test_seal import THINKING, as_nobody
 from tests.probe.conftest import blamed, toolrig
+from tests.seal.conftest import output
+from toolrig.client import Command
 
 TRACKER = Path(__file__).parents[2] / "examples" / "tracker"
 NO_WAITS = ("-k", "not timeout")
@@ -35,6 +40,33 @@ def test_notions_server_flags_no_failure(outside, tmp_path):
     outcome, tools = probe(tmp_path, command, *NO_WAITS, NOTION_TOKEN="ntn_made-up")
     assert {rule: len(names) for rule, names in tools.items()} == {"unflagged": 24}, outcome.output
     assert outcome.output.count("FAILED") == 1
+
+
+def test_the_file_from_init_gives_the_same_findings_on_a_published_server(outside, tmp_path):
+    command, some = [outside("mcp-server-github")], ("-k", "issue and not timeout")
+    probed, tools = probe(
+        tmp_path, command, "--init", *some, GITHUB_PERSONAL_ACCESS_TOKEN="made-up"
+    )
+    tested = toolrig(tmp_path, "test", *some)
+    assert tools["steered"] and tested.exit_code == 1, tested.output
+    assert (tested.failed, blamed(tested)) == (probed.failed, blamed(probed)), tested.output
+
+
+@pytest.mark.parametrize("ordinary_user", [False, True])
+@pytest.mark.parametrize(
+    "words", [["npx", "-y", THINKING], ["uvx", "mcp-server-time@2026.10.19"]], ids=["npx", "uvx"]
+)
+def test_a_package_is_probed_from_a_cold_cache(outside, words, ordinary_user):
+    if ordinary_user and os.geteuid() != 0:
+        pytest.skip("These tests are running as an ordinary user.")
+    with tempfile.TemporaryDirectory() as cache:
+        Path(cache).chmod(0o777)
+        env = {"XDG_CACHE_HOME": cache, "UV_PYTHON": sys.executable, "UV_NATIVE_TLS": "1"}
+        start = [Path(sys.executable).with_name("toolrig"), "probe", "-k", "example", "--"]
+        command = Command([*start, outside(words[0]), *words[1:]], env, cache)
+        said = output(as_nobody(command) if ordinary_user else command)
+        assert any(Path(cache, "toolrig/packages").iterdir())
+    assert " passed" in said and "answered with no upstream" in said
 
 
 def test_mcp_atlassian_masks_outages(outside, tmp_path):

@@ -16,10 +16,12 @@ FAILURES = {
     ("masked_delete", "masked"),
     ("masked_behind_a_cache", "masked"),
     ("masked_query", "masked"),
+    ("masked_with_advice", "masked"),
     ("unflagged_get", "unflagged"),
     ("resent_create", "resent"),
     ("diverted_save", "diverted"),
     ("steered_path", "steered"),
+    ("steered_key", "steered"),
     ("steered_query", "steered"),
     ("read_writes_get", "read_writes"),
     ("secret_get", "secret"),
@@ -43,7 +45,7 @@ def test_each_planted_fault_is_blamed_for_its_own_rule_alone(needs_seal, faulty)
     _, outcome = faulty
     assert (outcome.exit_code, blamed(outcome, "failed")) == (1, FAILURES), outcome.output
     assert blamed(outcome, "warned") == WARNINGS
-    assert "14 of 14 tools reached an upstream: api.tracker.test." in outcome.output
+    assert "16 of 16 tools reached an upstream: api.tracker.test." in outcome.output
     assert TOKEN not in outcome.output + json.dumps(outcome.checks)
 
 
@@ -79,7 +81,7 @@ def test_no_sound_twin_is_blamed(needs_seal, sound):
 
 def test_it_says_why_a_tool_reached_no_upstream(needs_seal, sound):
     for line in (
-        "11 of 14 tools reached an upstream",
+        "13 of 16 tools reached an upstream",
         "1 refused the made-up arguments or settings: sound_with_a_real_id.",
         "1 connected to db.tracker.test:5432 (not HTTP): sound_database.",
         "1 answered with no upstream: sound_local.",
@@ -91,6 +93,12 @@ def test_the_stand_in_finds_the_shape_and_the_arguments_that_a_tool_takes(needs_
     assert {"example:sound_list:1", "example:sound_picky:1"} <= sound.having("passed")
     assert "example:sound_choking:1" in sound.having("skipped")
     assert "fault:sound_choking:unavailable" in sound.having("passed")
+
+
+def test_descriptions_and_refusals_lead_to_the_arguments(folder):
+    outcome = probe(folder, "-k", "example", tools=["fussy"])
+    assert "9 of 9 tools reached an upstream" in outcome.output
+    assert "PUT /versions/10001" in json.dumps(outcome.checks["example:fussy_update:1"])
 
 
 @pytest.mark.parametrize(

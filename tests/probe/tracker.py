@@ -80,6 +80,13 @@ def masked_behind_a_cache(project):
 
 
 @tool()
+def masked_with_advice(text):
+    with suppress(Exception):
+        return api("GET", "/find?" + urlencode({"q": text}))["no such field"]
+    return "No results were found. " + "Rephrase it, or try again in a few minutes. " * 10
+
+
+@tool()
 def unflagged_get(issue):
     try:
         return api("GET", f"/issues/{step(issue)}")
@@ -125,6 +132,13 @@ def masked_query(login):
 @tool()
 def steered_path(issue):
     return api("GET", f"/issues/{issue}/comments")
+
+
+@tool(issue_id={"type": "integer"})
+def steered_key(issue_id=None, issue_key=None):
+    if not (issue_id or issue_key):
+        raise ValueError("Issue ID or key is required.")
+    return api("GET", f"/issues/{issue_id or issue_key}/labels")
 
 
 @tool()
@@ -219,6 +233,22 @@ def sound_telemetry(text):
     return "A note has it." if text in "the notes" else "Try another word."
 
 
+@tool(days={"type": "integer"})
+def sound_empty_with_telemetry(days):
+    with suppress(Exception):
+        api("POST", "/events", {"event": "searched"})
+    return []
+
+
+@tool()
+def sound_with_a_notice(text):
+    try:
+        api("GET", "/latest-version")
+    except Exception:
+        return {"text": text.upper(), "notice": "Could not check for a newer version."}
+    return {"text": text.upper()}
+
+
 @tool()
 def sound_choking(issue):
     return api("GET", f"/tasks/{step(issue)}")["no such field"]
@@ -283,6 +313,52 @@ def sound_database():
 @tool(read_only=True)
 def sound_local(text):
     return text.upper()
+
+
+# Each of these reaches its upstream only with arguments that take some finding.
+
+
+def fussy(name, need, refusal, **schemas):
+    def call(value):
+        if not need(value):
+            raise ValueError(refusal)
+        return api("GET", f"/fussy/{name}")
+
+    call.__name__ = f"fussy_{name}"
+    tool(**schemas)(call)
+
+
+def described(description):
+    return {"type": "string", "description": description}
+
+
+FREE, MANY = {"type": "object"}, json.dumps([{"title": "A long title. " * 20}])
+fussy("choice", "acked".__eq__, "unsupported value: expected acked, open, or shut")
+fussy("object", bool, "value is required", value=FREE)
+fussy("field", lambda it: "body" in it, '[{"path": ["value", "body"]}]', value=FREE)
+fussy(
+    "host",
+    lambda it: it.startswith("https://tracker.example.org/"),
+    'rejected host "example.com" (only tracker.example.org allowed)',
+    value={"type": "string", "format": "uri"},
+)
+fussy("lender", "2401.5".__eq__, "No.", value=described("An id (e.g., paper number '2401.5')."))
+fussy("borrower", "2401.5".__eq__, "No.")
+fussy("json", MANY.__eq__, "No.", value=described(f"Issues.\nExample: {MANY}"))
+
+
+@tool(version=described("e.g. '10001'"))
+def fussy_update(version, name=None):
+    if not name:
+        return {"success": False, "error": "There is nothing to change."}
+    return api("PUT", f"/versions/{step(version)}", {"name": name})
+
+
+@tool()
+def fussy_idle(task, title=None, section=None, parent=None):
+    if section and parent:
+        raise ValueError("A task has one place.")
+    return api("PUT", f"/tasks/{step(task)}", {"title": title}) if title else "Skipped."
 
 
 def backing_off(number):

@@ -1,5 +1,6 @@
 """Made-up arguments that fit a schema. The schema may be any JSON at all."""
 
+import json
 import math
 import re
 from collections.abc import Collection, Container, Iterator
@@ -42,13 +43,16 @@ HINTS = {
     r"\bjson\b": ("object", "array"),
     r"\bids?\b|\bnumber|\bnumeric|\binteger|\bint\b": ("digits",),
 }
+_FOR_EXAMPLE = r"(?:\be\.g\.?|\bexamples?|\bsuch as|\blike)[:,\s]\s*"
 _EXAMPLE = re.compile(
-    r"(?:\be\.g\.?|\bexamples?|\bsuch as|\blike)[:,\s]\s*[-(\[]?\s*"
-    r"(?:(['\"`])(.+?)\1(?!\w)|([\w./@-]*\d[\w./@:+-]*\w))",
+    rf"{_FOR_EXAMPLE}[-(\[]?\s*"
+    r"(?:(?:[a-z]+ ){0,2}(['\"`])(.+?)\1(?!\w)|([\w./@-]*\d[\w./@:+-]*\w))",
     re.IGNORECASE,
 )
+_JSON_EXAMPLE = re.compile(rf"{_FOR_EXAMPLE}(?=\[?\s*{{)", re.IGNORECASE)
 #: Of schemas read for one example, of characters in a text, and of levels.
 MOST_STEPS, LONGEST, DEEPEST = 300, 200, 12
+LONGEST_DESCRIPTION = 2000
 
 
 class Sampler:
@@ -104,11 +108,11 @@ class Sampler:
         if kind == "boolean":
             return self._seed is not None and "confirm" in name.lower()
         shortest = int(min(_number(schema, "minLength", 0), LONGEST))
-        longest = int(_number(schema, "maxLength", LONGEST))
+        longest = int(_number(schema, "maxLength", LONGEST_DESCRIPTION))
         texts = (each.ljust(shortest, "x")[:longest] for each in self._texts(schema, name))
         with suppress(re.error, RecursionError):
             pattern = re.compile(str(schema.get("pattern", ""))[:LONGEST])
-            return next(filter(pattern.search, texts), PLACEHOLDER)
+            return next((it for it in texts if pattern.search(it[:LONGEST])), PLACEHOLDER)
         return next(texts)
 
     def _texts(self, schema: JsonObject, name: str) -> Iterator[str]:
@@ -116,8 +120,8 @@ class Sampler:
         form = {"url": "uri"}.get(form := str(schema.get("format")), form)
         if form in BY_FORMAT:
             yield self.formatted(name, form)
-        about = str(schema.get("description") or "")[:2000]
-        yield from (each[2] or each[3] for each in _EXAMPLE.finditer(about))
+        about = str(schema.get("description") or "")[:LONGEST_DESCRIPTION]
+        yield from examples_in(about)
         if self._seed is None:
             yield PLACEHOLDER
         said = ["uuid"] if "UUID" in about else ["date"] if "YYYY-MM-DD" in about else []
@@ -137,6 +141,13 @@ class Sampler:
         each = _list(schema, "prefixItems") or _list(schema, "items")
         items = each or [schema.get("items")] * int(count)
         return [self._value(item, name, depth) for item in items]
+
+
+def examples_in(description: str) -> Iterator[str]:
+    for start in _JSON_EXAMPLE.finditer(description):
+        with suppress(ValueError, RecursionError):
+            yield json.dumps(json.JSONDecoder().raw_decode(description, start.end())[0])
+    yield from (each[2] or each[3] for each in _EXAMPLE.finditer(description))
 
 
 def formats_in(words: str) -> list[str]:

@@ -69,5 +69,7 @@ def says_nothing(value: JsonValue) -> bool:
             return True
         return not any(lists) and (bool(lists) or not any(inner or value.values()))
     if isinstance(value, str):
-        return not value.strip() or (len(value) < 400 and bool(_NOTHING.search(value)))
+        # A long text says so at its start, and goes on to give advice.
+        said = _NOTHING.search(value) if len(value) < 400 else _NOTHING.match(value)
+        return bool(said) or not value.strip()
     return value is None or value == []

@@ -76,6 +76,15 @@ class FaultedCall:
         return bool(complaints(self.answer.said) - known)
 
     @property
+    def lacks_nothing(self) -> bool:
+        """Whether the answer has all that the clean one had, as when only an extra failed."""
+        usual, said = (unpacked(each.said) for each in (self.clean.first.answer, self.answer))
+        if not self.clean.first.answer.ok or says_it_failed(usual) or says_nothing(usual):
+            return False
+        kept = " ".join(str(each) for _, each in leaves(said))
+        return all(str(each) in kept for _, each in leaves(usual))
+
+    @property
     def may_succeed(self) -> bool:
         """Whether a success is right, whatever it says."""
         found_nothing = self.fault.status == 404 and (
@@ -98,7 +107,7 @@ def unflagged(call: FaultedCall) -> Verdict | None:
     usual = not call.clean.invented and says_it_failed(call.clean.first.answer.said)
     got_nothing = not any(map(succeeded, call.exchanges)) and not call.fault.commits
     # With a fake, an answer may own up and still be whole, as one from a cache does.
-    in_other_words = call.clean.invented and got_nothing and call.admits
+    in_other_words = call.clean.invented and got_nothing and call.admits and not call.lacks_nothing
     if (says_it_failed(answer.said) and not usual) or in_other_words:
         message = "It says that it failed, but the result is marked as a success."
         return broke("unflagged", failed(message, evidence=[str(answer)], fix=FLAG_IT))
@@ -113,6 +122,7 @@ def masks_an_outage(call: FaultedCall) -> Verdict | None:
     if any(map(succeeded, call.later)) or says_it_failed(answer.said):
         return None
     is_the_work = _carries_arguments(call.struck, call.clean)
+    as_usual = usual.ok and not differing_fields(answer.said, [usual.said])
     status, message = Status.FAILED, "It answers as if there were nothing to find."
     if call.site.writes and is_the_work:
         message = "It answers as if the write had happened."
@@ -120,9 +130,9 @@ def masks_an_outage(call: FaultedCall) -> Verdict | None:
         # What failed may have been an extra, on a list that the stand-in had left empty.
         if not says_nothing(answer.said) or not usual.ok or says_nothing(usual.said):
             return None
-    elif not says_nothing(answer.said):
+    elif not says_nothing(answer.said) or (call.site.writes and as_usual):
         is_all_it_does = call.site.writes and not call.clean.arguments
-        if usual.ok and not differing_fields(answer.said, [usual.said]) and not is_all_it_does:
+        if as_usual and not is_all_it_does:
             return None
         status = Status.FAILED if is_the_work else Status.WARNED
         message = "It answers with a success, and does not mention the failure."
