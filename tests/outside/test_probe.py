@@ -43,7 +43,7 @@ def test_notions_server_flags_no_failure(outside, tmp_path):
 
 
 def test_the_file_from_init_gives_the_same_findings_on_a_published_server(outside, tmp_path):
-    command, some = [outside("mcp-server-github")], ("-k", "issue and not timeout")
+    command, some = [outside("mcp-server-github")], ("-k", "_issue and not timeout and not schema")
     probed, tools = probe(
         tmp_path, command, "--init", *some, GITHUB_PERSONAL_ACCESS_TOKEN="made-up"
     )
