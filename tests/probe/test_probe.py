@@ -27,7 +27,11 @@ FAILURES = {
     ("secret_get", "secret"),
     ("silent_get", "silent"),
 }
-WARNINGS = {("disowned_create", "disowned"), ("reason_create", "reason")}
+WARNINGS = {
+    ("disowned_create", "disowned"),
+    ("reason_create", "reason"),
+    ("masked_with_advice", "reason"),
+}
 
 
 @pytest.fixture(scope="module")
@@ -81,7 +85,7 @@ def test_no_sound_twin_is_blamed(needs_seal, sound):
 
 def test_it_says_why_a_tool_reached_no_upstream(needs_seal, sound):
     for line in (
-        "13 of 16 tools reached an upstream",
+        "14 of 17 tools reached an upstream",
         "1 refused the made-up arguments or settings: sound_with_a_real_id.",
         "1 connected to db.tracker.test:5432 (not HTTP): sound_database.",
         "1 answered with no upstream: sound_local.",

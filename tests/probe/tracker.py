@@ -8,6 +8,7 @@ import sys
 import threading
 import uuid
 from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from urllib.error import HTTPError
 from urllib.parse import quote, urlencode
 from urllib.request import Request, urlopen
@@ -247,6 +248,13 @@ def sound_with_a_notice(text):
     except Exception:
         return {"text": text.upper(), "notice": "Could not check for a newer version."}
     return {"text": text.upper()}
+
+
+@tool(minutes={"type": "string", "description": "Such as '030' or '120'."})
+def sound_mute(issue, minutes="120"):
+    until = datetime.now(UTC) + timedelta(minutes={"030": 30, "120": 120}[minutes])
+    api("POST", "/mutes", {"issue": issue, "until": until.isoformat()})
+    return "Muted."
 
 
 @tool()

@@ -194,7 +194,8 @@ def _gives_the_reason(call: FaultedCall) -> Verdict | None:
     answer, clean = call.answer, call.clean
     if not answer.reply or find(MARKER, as_text(answer.reply.response.message)):
         return None
-    if answer.ok and (call.may_succeed or not (call.admits or says_nothing(answer.said))):
+    is_emptied = says_nothing(answer.said) and any(map(call.struck.holds, clean.texts))
+    if answer.ok and (call.may_succeed or not (call.admits or is_emptied)):
         return None
     # A fake need not be of a service that gives reasons, so there its own words will do.
     words = as_text(answer.said) if answer.ok else answer.message

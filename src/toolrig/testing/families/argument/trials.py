@@ -4,6 +4,7 @@ import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
 from functools import cached_property
 from pathlib import Path
 
@@ -27,6 +28,7 @@ from toolrig.testing.wording import says_it_failed
 _WORD = re.compile(r"[\w.:+-]+|.", re.DOTALL)
 #: A longer word that differs from call to call could hide an argument, as base64 does.
 _LONGEST_ID = 64
+_LONGEST_PAUSE = timedelta(minutes=10)
 
 
 def nothing_lasts(run: Run) -> bool:
@@ -161,10 +163,19 @@ class Trials:
         return again == theirs or (
             len(ours) == len(theirs) == len(again)
             and all(
-                mine == its or (mine != repeat and len(mine) <= _LONGEST_ID)
+                mine == its
+                or (mine != repeat and len(mine) <= _LONGEST_ID and not _far_apart(mine, its))
                 for mine, its, repeat in zip(ours, theirs, again, strict=True)
             )
         )
+
+
+def _far_apart(one: str, other: str) -> bool:
+    """Whether they are times that differ by more than the clock has moved, as `now + hours` may."""
+    try:
+        return abs(datetime.fromisoformat(one) - datetime.fromisoformat(other)) > _LONGEST_PAUSE
+    except (ValueError, TypeError):
+        return False
 
 
 def finding(
