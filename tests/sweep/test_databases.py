@@ -9,6 +9,7 @@ import sys
 import psycopg
 import pytest
 
+from tests.services import free_port
 from toolrig.testing import Sandbox, Upstream
 from toolrig.testing.engine.configured import configured_sandbox
 from toolrig.testing.sandbox import SandboxError
@@ -121,6 +122,15 @@ def test_a_query_can_only_read(postgres_url, sql, complaint):
         sandbox.sql("db", sql)
 
 
+def test_a_copy_is_dropped_from_the_server_that_it_was_made_on(postgres, monkeypatch):
+    before = databases(postgres)
+    monkeypatch.setenv("PGPORT", str(postgres.port))
+    upstream = Upstream(postgres="postgresql://toolrig@127.0.0.1/postgres")
+    with Sandbox({"db": upstream}, in_process=False):
+        monkeypatch.setenv("PGPORT", str(free_port()))
+    assert databases(postgres) == before
+
+
 def test_a_database_that_has_the_name_already_is_left_alone(postgres):
     with Sandbox({"db": Upstream(postgres=postgres.url, env="DB")}) as sandbox:
         name = sandbox.address("db").rpartition("/")[2]
@@ -165,10 +175,11 @@ def test_nothing_is_left_after_ctrl_c(project, postgres, during):
     [
         ('staging = "postgresql://h/a"\nmigrate = ["true"]', "`staging` database is never changed"),
         ('postgres = "host=h"', "should be like postgresql://"),
-        ('postgres = "postgresql://me:hunter2hunter2@127.0.0.1:1/a"', "port 1 failed"),
+        ('postgres = "postgresql://me:hunter2hunter2@127.0.0.1:PORT/a"', "refused"),
     ],
 )
 def test_a_mistake_in_the_file_is_named(project, table, complaint):
+    table = table.replace("PORT", str(free_port()))
     project.write("toolrig.toml", f'command = ["true"]\n[upstreams.db]\nenv = "DB"\n{table}')
     ran = project.test()
     assert ran.exit_code == 2 and complaint in " ".join(ran.output.split())

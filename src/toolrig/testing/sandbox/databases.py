@@ -89,10 +89,13 @@ _templates: dict[object, str] = {}
 def _create(url: str, name: str, template: str | None) -> Address:
     """Returns where the server is, which libpq may have learnt from its variables."""
     with _making, _connected(url) as connection:
-        connection.execute(f"CREATE DATABASE {name} TEMPLATE {template or 'DEFAULT'}")
-        _made[name] = url
         host, port = connection.info.host, connection.info.port
-    return Address(f"{host}/.s.PGSQL.{port}", 0) if host.startswith("/") else Address(host, port)
+        is_folder = host.startswith("/")
+        server = Address(f"{host}/.s.PGSQL.{port}", 0) if is_folder else Address(host, port)
+        connection.execute(f"CREATE DATABASE {name} TEMPLATE {template or 'DEFAULT'}")
+        # In full, since those variables may have changed by the time that it is dropped.
+        _made[name] = _moved(url, server, quote(connection.info.dbname, safe=""))
+    return server
 
 
 def _drop(name: str) -> None:
@@ -125,7 +128,8 @@ async def copied(
     """A new database, named as in `address`. Gives its server, and its URL there."""
     name, template = urlsplit(address).path[1:], None
     if migrate:
-        key = url, tuple(migrate.argv), Path(migrate.cwd or "").resolve()
+        place = url, os.environ.get("PGHOST"), os.environ.get("PGPORT")
+        key = place, tuple(migrate.argv), Path(migrate.cwd or "").resolve()
         if key not in _templates:
             _templates[key] = await _migrated(url, migrate, upstream, variable)
         template = _templates[key]
