@@ -17,6 +17,8 @@ from toolrig.testing.sandbox.postgres_protocol import PostgresFraming
 from toolrig.testing.sandbox.redis_protocol import RedisFraming
 from toolrig.testing.sandbox.sql import statements_in
 
+HAS_RESP3 = redis.VERSION >= (5,)
+
 
 def timeline(sandbox):
     return [each.summary for each in sandbox.exchanges]
@@ -93,9 +95,9 @@ def test_a_lasting_refusal_takes_the_upstream_down(cache):
     assert timeline(cache)[1:3] == ["cache RPUSH is refused", "cache connection is refused"]
 
 
-@pytest.mark.parametrize("protocol", [2, 3])
-def test_redis_commands_are_named_and_known_as_reads_or_writes(cache, protocol):
-    with redis_client(cache, protocol=protocol) as client:
+@pytest.mark.parametrize("options", [{"protocol": 2}, {"protocol": 3}] if HAS_RESP3 else [{}])
+def test_redis_commands_are_named_and_known_as_reads_or_writes(cache, options):
+    with redis_client(cache, **options) as client:
         client.pipeline().rpush("jobs", "a").hset("job", "a", "1").execute()
         client.hgetall("job")
         client.lpop("none")

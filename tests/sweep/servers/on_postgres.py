@@ -3,7 +3,6 @@
 import os
 import uuid
 
-import asyncpg
 import psycopg
 from fastmcp import FastMCP
 
@@ -16,6 +15,8 @@ async def with_psycopg(*values):
 
 
 async def with_asyncpg(*values):
+    import asyncpg
+
     connection = await asyncpg.connect(os.environ["DATABASE_URL"])
     try:
         async with connection.transaction():
@@ -30,7 +31,7 @@ def build():
     async def twice_at_most(text, reference):
         try:
             await insert(text, reference())
-        except (psycopg.OperationalError, asyncpg.InterfaceError, asyncpg.PostgresError, OSError):
+        except Exception:
             await insert(text, reference())
         return "Added."
 
