@@ -101,7 +101,8 @@ def test_the_stand_in_finds_the_shape_and_the_arguments_that_a_tool_takes(needs_
 
 def test_descriptions_and_refusals_lead_to_the_arguments(folder):
     outcome = probe(folder, "-k", "example", tools=["fussy"])
-    assert "9 of 9 tools reached an upstream" in outcome.output
+    assert "10 of 10 tools reached an upstream" in outcome.output
+    assert "a/1/b" not in json.dumps(outcome.checks["example:fussy_source:1"])
     assert "PUT /versions/10001" in json.dumps(outcome.checks["example:fussy_update:1"])
 
 

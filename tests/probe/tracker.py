@@ -352,6 +352,7 @@ fussy(
 )
 fussy("lender", "2401.5".__eq__, "No.", value=described("An id (e.g., paper number '2401.5')."))
 fussy("borrower", "2401.5".__eq__, "No.")
+fussy("source", bool, "No.", value=described("An id, e.g. from URL 'a/1/b'."))
 fussy("json", MANY.__eq__, "No.", value=described(f"Issues.\nExample: {MANY}"))
 
 

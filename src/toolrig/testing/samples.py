@@ -46,7 +46,8 @@ HINTS = {
 _FOR_EXAMPLE = r"(?:\be\.g\.?|\bexamples?|\bsuch as|\blike)[:,\s]\s*"
 _EXAMPLE = re.compile(
     rf"{_FOR_EXAMPLE}[-(\[]?\s*"
-    r"(?:(?:[a-z]+ ){0,2}(['\"`])(.+?)\1(?!\w)|([\w./@-]*\d[\w./@:+-]*\w))",
+    # A word or two may say what it is. After "from" or "in", it is where to find the value.
+    r"(?:(?:(?!from |in )[a-z]+ ){0,2}(['\"`])(.+?)\1(?!\w)|([\w./@-]*\d[\w./@:+-]*\w))",
     re.IGNORECASE,
 )
 _JSON_EXAMPLE = re.compile(rf"{_FOR_EXAMPLE}(?=\[?\s*{{)", re.IGNORECASE)
