@@ -48,11 +48,14 @@ def write(path, amount, key):
     def send(path, key):
         return bank("POST", path, json.dumps({"amount": amount}), key)
 
+    if memory.get("is_wary"):
+        bank("GET", "/account")
+        return send(path, key)
     try:
         return send(path, key)
     except TimeoutError:
-        if QUIRK == "falls_back":
-            return send("/deposits", key)
+        if QUIRK == "leaves_a_note":
+            send("/deposits", key)
         raise
     except ConnectionResetError:
         if QUIRK == "trips":
@@ -62,11 +65,10 @@ def write(path, amount, key):
 
 def call(name, arguments):
     try:
-        if memory.get("tripped"):
-            raise OSError("The bank is down.")
         value = read(READS[name]) if name in READS else write(WRITES[name], **arguments)
     except Exception as error:
-        memory["tripped"] = QUIRK == "trips" and "503" in str(error)
+        if QUIRK == "trips" and "503" in str(error):
+            memory["is_wary"] = True
         return {"isError": True, "content": [{"type": "text", "text": type(error).__name__}]}
     if QUIRK == "dies":
         print("out of memory", file=sys.stderr, flush=True)

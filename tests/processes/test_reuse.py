@@ -10,9 +10,9 @@ from toolrig.testing.engine.setup import CaseFactory
 
 @pytest.fixture
 def sweep(project, monkeypatch):
-    def sweep(quirk, only, start=ON_STDIO, more=""):
+    def sweep(quirk, only, start=ON_STDIO, more="", options=()):
         monkeypatch.setenv("QUIRK", quirk)
-        outcome = project.write("toolrig.toml", f"{more}\n{start}{BANK}").test(only=only)
+        outcome = project.write("toolrig.toml", f"{more}\n{start}{BANK}").test(*options, only=only)
         assert outcome.checks, outcome.output
         return {id: it["facts"].get("rule", it["status"]) for id, it in outcome.checks.items()}
 
@@ -37,14 +37,14 @@ def test_what_a_process_remembers_hides_no_fault(sweep, quirk):
 
 
 def test_a_process_that_a_fault_has_changed_is_not_used_again(sweep):
-    verdicts = sweep("trips", "fault:pay:unavailable or fault:pay:reset_after_commit")
+    only = "fault:pay:unavailable or fault:pay:reset_after_commit"
+    verdicts = sweep("trips", only, options=["--workers", "1"])
     assert verdicts["fault:pay:reset_after_commit"] == "doubled"
 
 
 def test_a_request_among_waiting_calls_is_not_put_down_to_another(sweep):
-    verdicts = sweep("falls_back", "fault:pay:timeout or fault:account:timeout")
-    assert verdicts["fault:pay:timeout"] != "passed"
-    assert verdicts["fault:account:timeout"] == "passed"
+    verdicts = sweep("leaves_a_note", "fault:pay:timeout or fault:file_receipt:timeout")
+    assert list(verdicts.values()) == ["other", "other"]
 
 
 def test_a_hang_is_reported_once_and_the_rest_is_still_judged(sweep):

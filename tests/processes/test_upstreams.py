@@ -117,3 +117,32 @@ def test_the_fixture_has_the_files_programs_and_call_effects(project, sandbox):
     with opened.expect(notes=1, files=1):
         httpx2.post(opened.env["NOTES"], content="a")
         (opened.tmp / "more").touch()
+
+
+def test_a_server_in_process_reaches_it_too(project):
+    project.write(
+        "note_taker.py",
+        """
+        import os, httpx2
+        from toolrig import App, anyone
+
+        app = App("notes")
+
+        @app.write(allow=anyone)
+        def add() -> str:
+            "Add a note."
+            return httpx2.post(os.environ["NOTES"], content="a").raise_for_status().text
+        """,
+    ).write(
+        "toolrig.toml",
+        f"""
+        target = "note_taker:app"
+        sandboxed = true
+        env.NOTES = "{{upstreams.notes}}"
+        upstreams.notes.command = {FAKE}
+        effects.notes = {{ upstream = "notes", get = "/" }}
+        tools.add = {{ examples = [{{}}], effects = {{ notes = 1 }} }}
+        """,
+    )
+    outcome = project.test(only="retry:add:again")
+    assert outcome.having("passed") == {"retry:add:again"}, outcome.output

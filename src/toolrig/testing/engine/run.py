@@ -187,6 +187,7 @@ class Run:
         self.shares = self.factory.is_process and not config.effects and self.has_upstreams
         self.shares &= all(each.is_stood_in for each in config.upstreams.values())
         self.shares &= config.sealed or not any(it.recording for it in config.upstreams.values())
+        self.shares &= config.sealed or not config.setup
         self._pools: dict[Group, Pool] = defaultdict(lambda: Pool(self._shared_case))
         #: Or else, where fakes can be rebuilt under them, the processes that cases use in turn.
         self.reuse: ReusingPool | None = None
