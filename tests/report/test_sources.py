@@ -120,7 +120,12 @@ def test_pytest_reports_checks_tests_the_gate_and_requirements(project, pytester
     pytester.makepyfile(needs=MANIFEST, test_it=f"{TESTS}\n{own}")
     pytester.makeini("[pytest]\ntoolrig_manifest = needs:manifest")
     ran = pytester.runpytest_subprocess(
-        *ONLY_OURS, *workers, *REPORTS, "--toolrig-gate", timeout=120
+        *ONLY_OURS,
+        *workers,
+        *REPORTS,
+        "--toolrig-gate",
+        "--toolrig-rule=protocol:malformed=fail",
+        timeout=120,
     )
     ran.stdout.fnmatch_lines(["toolrig wrote *report.html"])
     ran.stdout.fnmatch_lines(["* toolrig findings, *", "protocol:malformed: * (1 check)"])

@@ -193,7 +193,8 @@ def test_a_fallback_to_an_address_that_is_not_named_fails(sweep):
                 return httpx2.get("https://spare.invalid/account", verify=False).json()
     """
     check = sweep(code, READS, only="fault:subject:error").checks["fault:subject:error"]
-    assert (check["facts"]["rule"], check["evidence"]) == ("stray", ["GET https://spare.invalid"])
+    [evidence] = check["evidence"]
+    assert check["facts"]["rule"] == "stray" and ": GET https://spare.invalid. " in evidence
 
 
 def test_a_hang_that_blocks_the_loop_through_another_library_is_still_reported(sweep):

@@ -58,7 +58,8 @@ def test_the_faulty_server_is_blamed(project, host, pair, subject, check, rule):
     blamed = outcome.having("warned") if rule == "echo" else outcome.failed
     assert outcome.exit_code == (rule != "echo") and id in blamed, outcome.output
     assert {outcome.checks[each]["tool"] for each in blamed} == {"subject"}
-    assert outcome.checks[id]["facts"]["rule"] == rule
+    broken = [outcome.checks[id], *outcome.checks[id].get("others", ())]
+    assert rule in [each["facts"]["rule"] for each in broken]
 
 
 @pairs

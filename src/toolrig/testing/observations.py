@@ -85,7 +85,9 @@ class Observer:
 
     @property
     def name(self) -> str | None:
-        name = getattr(self.server, "name", self.introduced_as)
+        # A command's `name` is that of its program.
+        is_named = hasattr(self.server, "name") and not hasattr(self.server, "argv")
+        name = self.server.name if is_named else self.introduced_as
         # FastMCP makes up a new name each time for a server that was given none.
         return re.sub(r"^FastMCP-\w+$", "FastMCP", name) if isinstance(name, str) else None
 

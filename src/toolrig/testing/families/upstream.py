@@ -45,6 +45,8 @@ async def _is_reached(run: Run, name: str) -> Verdict:
         )
     if name in run.reached:
         return passed("The target reaches it.")
+    if not tools:
+        return skipped("The file has no examples that could reach it.")
     if held_back := [tool.name for tool in tools if not run.may_run(tool)]:
         return skipped(f"No example reached it, but those of {', '.join(held_back)} were not run.")
     ways = [
