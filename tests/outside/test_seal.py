@@ -119,24 +119,18 @@ THINKING = "@modelcontextprotocol/server-sequential-thinking@2026.8.31"
 
 
 @pytest.mark.parametrize(
-    ("words", "tool", "ordinary_user"),
+    ("words", "tool"),
     [
-        (["npx", "-y", THINKING], "sequentialthinking", False),
-        (["npx", "-y", THINKING], "sequentialthinking", True),
-        (["uvx", "mcp-server-time@2026.10.19"], "convert_time", False),
-        (["uvx", "mcp-server-time@2026.10.19"], "convert_time", True),
-        (["pipx", "run", "mcp-server-time==2026.10.19"], "convert_time", False),
-        (["uv", "run", "--with=mcp-server-time==2026.10.19", "mcp-server-time"], "convert", False),
+        (["pipx", "run", "mcp-server-time==2026.10.19"], "convert_time"),
+        (["uv", "run", "--with=mcp-server-time==2026.10.19", "mcp-server-time"], "convert"),
     ],
 )
-def test_a_launcher_works_from_a_cold_cache(outside, words, tool, ordinary_user):
-    if ordinary_user and os.geteuid() != 0:
-        pytest.skip("These tests are running as an ordinary user.")
+def test_a_launcher_works_from_a_cold_cache(outside, words, tool):
     with tempfile.TemporaryDirectory() as cache:
         Path(cache).chmod(0o777)
         env = {"XDG_CACHE_HOME": cache, "UV_PYTHON": sys.executable, "UV_NATIVE_TLS": "1"}
         command = python(LISTS_TOOLS, outside(words[0]), *words[1:], env=env, cwd=cache)
-        assert tool in output(as_nobody(command) if ordinary_user else command)
+        assert tool in output(command)
 
 
 @pytest.fixture

@@ -205,3 +205,10 @@ def test_what_a_request_is_for(route, headers, body, expected):
 )
 def test_what_a_result_says(result, failed, nothing):
     assert (says_it_failed(result), says_nothing(result)) == (failed, nothing)
+
+
+def test_the_stand_in_promises_no_further_page():
+    with Sandbox({"api": Upstream()}) as box:
+        answer = httpx2.post(box.address("api"), json={"nextPageToken": "a+b", "jql": "x"}).json()
+        assert box.requests[0].holds("a+b")
+    assert answer["jql"] == "x" and "nextPageToken" not in answer

@@ -202,9 +202,8 @@ class UpstreamRequest(UpstreamExchange):
         return str(self.status) if self.response else None
 
     def holds(self, text: str) -> bool:
-        return text in unquote_plus(
-            f"{self.path}?{self.query} {self.body.decode(errors='replace')}"
-        )
+        sent = f"{self.path}?{self.query} {self.body.decode(errors='replace')}"
+        return text in sent or text in unquote_plus(sent)
 
     def json(self) -> Any:
         return from_json(self.body)

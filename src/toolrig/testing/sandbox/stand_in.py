@@ -12,17 +12,14 @@ from toolrig.testing.sandbox.messages import Objection, UpstreamRequest, Upstrea
 AnswerSource = Callable[[UpstreamRequest], UpstreamResponse | Objection | None]
 
 _LISTS = ("data", "items", "results", "values", "value", "records", "nodes")
+_CURSOR = re.compile(r"cursor|^next|(page|continuation).?token", re.IGNORECASE)
 _TOKEN = {"access_token": "stand-in", "token_type": "Bearer", "expires_in": 3600}
 
 
 def _record(request: UpstreamRequest) -> JsonObject:
-    return {
-        "name": "Stand-in",
-        "title": "Stand-in",
-        "key": "TQ-1001",
-        **request.fields,
-        "id": "1001",
-    }
+    # A cursor that came back would promise another page, for ever.
+    sent = {name: it for name, it in request.fields.items() if not _CURSOR.search(name)}
+    return {"name": "Stand-in", "title": "Stand-in", "key": "TQ-1001", **sent, "id": "1001"}
 
 
 def is_a_later_page(request: UpstreamRequest) -> bool:
