@@ -10,11 +10,12 @@ from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 from benchmarks.rows import Row
+from toolrig.cli.reporting import quiet
 from toolrig.common.addresses import own_traffic
 from toolrig.testing.config import load
 from toolrig.testing.engine.run import Run
 from toolrig.testing.engine.runner import Runner, Selection
-from toolrig.testing.engine.setup import ProjectModules, quiet
+from toolrig.testing.engine.setup import ProjectModules
 from toolrig.testing.families.fault import run_fault
 from toolrig.testing.families.scenario import baseline
 from toolrig.testing.plan import plan
@@ -71,12 +72,12 @@ def _case_on_atlas(tool: str, fault: str, *, loopback: bool, repeats: int) -> fl
     async def cases() -> list[float]:
         async with Run(description) as run:
             clean = await baseline(run, run.tools[tool])
-            last_request = (await clean.steps())[-1]
+            last_request = (await clean.sites())[-1]
             assert clean.first.requests[0].in_memory is not loopback
             times = []
             for _ in range(repeats + 1):
                 started = time.perf_counter()
-                verdict = await run_fault(clean, last_request, fault)
+                verdict = await run_fault(clean, last_request, fault, "main")
                 times.append(time.perf_counter() - started)
                 assert verdict.status is Status.PASSED, verdict
             return times[1:]
@@ -97,7 +98,7 @@ def _sweep_per_tool(tools: int) -> float:
         async with Run(description) as run:
             checks = await plan(run, Selection(["retry: or fault:"]))
             results = [await Runner().run(check) for check in checks]
-        assert [each.status for each in results] == [Status.PASSED] * (tools // 2 * 28)
+        assert [each.status for each in results] == [Status.PASSED] * (tools // 2 * 35)
         return (time.perf_counter() - started) / tools * 1000
 
     with TemporaryDirectory() as folder:

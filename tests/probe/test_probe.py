@@ -115,9 +115,9 @@ def test_descriptions_and_refusals_lead_to_the_arguments(folder):
     ],
 )
 def test_a_toolrig_toml_gives_a_real_id(folder, lines):
-    assert probe(folder, tools=["sound_with"]).exit_code == 2
+    assert probe(folder, tools=["sound_with_a_real"]).exit_code == 2
     (folder / "toolrig.toml").write_text(f'command = ["another"]\n{lines}')
-    outcome = probe(folder, "-k", "example", tools=["sound_with"])
+    outcome = probe(folder, "-k", "example", tools=["sound_with_a_real"])
     assert (outcome.exit_code, outcome.having("passed")) == (0, {"example:sound_with_a_real_id:1"})
 
 
