@@ -1,6 +1,7 @@
 """Runs the docs' Python examples and the tutorials' steps, each page in a folder of its own."""
 
 import contextlib
+import signal
 import sys
 from unittest.mock import patch
 
@@ -12,6 +13,8 @@ from sybil.parsers.markdown import PythonCodeBlockParser, SkipParser
 from tests.tutorial_steps import STEPS
 
 pytest_plugins = ["tests.services"]
+# A shell's background job ignores SIGINT, and so would each child that a test sends Ctrl-C to.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="module")

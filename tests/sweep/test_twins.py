@@ -66,6 +66,8 @@ def test_the_faulty_server_is_blamed(project, host, pair, subject, check, rule):
 def test_the_sound_twin_raises_no_alarm(project, host, pair, subject, check, rule):
     id = check.replace(":", ":subject:")
     project.write("toolrig.toml", describe(host, pair, "sound", subject))
-    outcome = project.test(only=":subject: and not schema" if host != "sdk" or IN_CI else id)
+    # These pairs are about faults. Neither twin describes its tool, or passes on a 400's reason.
+    its_checks = ":subject: and not schema and not refusal"
+    outcome = project.test(only=its_checks if host != "sdk" or IN_CI else id)
     assert (outcome.exit_code, outcome.having("warned")) == (0, set()), outcome.output
     assert id in outcome.having("passed")

@@ -4,23 +4,16 @@ import json
 import os
 import sqlite3
 import threading
-from urllib.error import HTTPError
 from urllib.request import ProxyHandler, Request, build_opener
 
 from mcp.server.mcpserver import MCPServer
-from mcp.server.mcpserver.exceptions import ToolError
 
 
 def bank(path, body=None, key=None, timeout=0.5):
     headers = {"Idempotency-Key": key} if key else {}
     request = Request(os.environ["BANK_URL"] + path, body and json.dumps(body).encode(), headers)
-    try:
-        with build_opener(ProxyHandler({})).open(request, timeout=timeout) as response:
-            return json.load(response)
-    except HTTPError as error:
-        if error.code == 400:
-            raise ToolError(error.read().decode()) from None
-        raise
+    with build_opener(ProxyHandler({})).open(request, timeout=timeout) as response:
+        return json.load(response)
 
 
 def key_forgotten_in_a_crash(sound):
