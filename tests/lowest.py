@@ -16,7 +16,7 @@ from click.testing import CliRunner, Result
 PEERS = {
     "fastapi": ["fastapi"],
     "fastmcp": ["fastmcp"],
-    "mcp": ["mcp", "mcp_types"],
+    "mcp": ["mcp", "mcp_types", "jsonschema"],
     "pydantic-ai-slim": ["pydantic_ai", "anthropic", "openai"],
     "schemathesis": ["schemathesis"],
     "import-linter": ["grimp"],
