@@ -44,8 +44,9 @@ async def waits(teller, action, arguments):
     ("test", "same", "other"),
     [
         (lambda order_id, note: True, {"order_id": 1, "note": "b"}, {"order_id": 2}),
-        (lambda call: True, {"order_id": 1, "note": "b"}, {"order_id": 2}),
+        (lambda call: True, {"order_id": 1, "note": "b", "box": 8}, {"order_id": 2, "box": 9}),
         (lambda note, amount: True, {"note": " A", "amount": 2}, {"note": "b"}),
+        (lambda order_id, box: True, {"order_id": 2, "box": 7}, {"order_id": 3, "box": 8}),
         (lambda amount: True, {"order_id": 2, "note": "b", "amount": 2}, None),
     ],
 )
@@ -53,7 +54,7 @@ async def test_what_a_record_is(tellers, bank, test, same, other):
     app, started = App("bank"), asyncio.Event()
 
     @app.write(allow=anyone, requires=[passing(test)])
-    async def ship(order_id: int = 1, note: str = "a", amount: int = 1) -> int:
+    async def ship(order_id: int = 1, note: str = "a", amount: int = 1, box: int = 7) -> int:
         """Ship. The first call never ends."""
         if not started.is_set():
             started.set()

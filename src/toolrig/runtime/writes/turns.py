@@ -5,6 +5,7 @@ import os
 import re
 from uuid import UUID
 
+from toolrig.common.text import words_in
 from toolrig.contract.errors import Unavailable
 from toolrig.journal.entries import CommitInDoubt, Operation, Page, about, digest
 from toolrig.journal.turns import Taker, Wait
@@ -12,6 +13,12 @@ from toolrig.runtime.call import RunningCall
 from toolrig.runtime.ledger import pauses
 
 _ID = re.compile(r"(^|_)ids?$|[a-z]Ids?$")
+_DETAIL_WORDS = (
+    "amount body cents comment count currency days description level limit memo message note "
+    "notes percent price qty quantity reason state status subject text title total"
+)
+#: A field whose name ends so says something about a record, and names none.
+_DETAILS = frozenset(_DETAIL_WORDS.split())
 
 
 def records_of(call: RunningCall) -> list[str]:
@@ -22,7 +29,9 @@ def records_of(call: RunningCall) -> list[str]:
         tested = {name: call.fields[name] for name in names - call.action.resolvers.keys()}
         its_ids = _texts([tested[name] for name in tested if _ID.search(name)], str, UUID, int)
         if its_ids or not names.isdisjoint(call.records):
-            ids |= its_ids
+            # Beside a payer's id, an invoice's number may be the record that matters.
+            others = [tested[name] for name in tested if _DETAILS.isdisjoint(words_in(name)[-1:])]
+            ids |= its_ids | _texts(others, str, UUID, int)
             continue
         texts = _texts([*tested.values()], str, UUID)
         ids |= texts
