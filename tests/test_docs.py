@@ -8,11 +8,12 @@ from tests import tutorial_steps
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/*.md")])
+SHOWN = re.findall(r"```console\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
 
 
-def test_the_readme_shows_a_failure_as_it_is_printed(monkeypatch):
+@pytest.mark.parametrize("shown", SHOWN, ids=["probe", "test"])
+def test_the_readme_shows_a_failure_as_it_is_printed(monkeypatch, shown):
     monkeypatch.chdir(ROOT)
-    [shown] = re.findall(r"```console\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
     tutorial_steps.run(SimpleNamespace(parsed=shown))
 
 

@@ -1,11 +1,13 @@
 """Services, mounting, and `toolrig serve` on a port."""
 
+import inspect
 import subprocess
 import sys
 from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 
 import pytest
+import uvicorn
 from click.testing import CliRunner
 from starlette.applications import Starlette
 from starlette.routing import Mount
@@ -85,6 +87,10 @@ def test_named_hosts_and_origins_get_in():
         assert preflight.headers["access-control-allow-private-network"] == "true"
 
 
+@pytest.mark.skipif(
+    "timeout_worker_healthcheck" not in inspect.signature(uvicorn.run).parameters,
+    reason="--workers needs uvicorn 0.37.",
+)
 def test_serve_with_two_workers(tmp_path):
     port, log = free_port(), tmp_path / "log"
     command = [

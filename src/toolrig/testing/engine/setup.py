@@ -198,13 +198,15 @@ class CaseFactory:
             work()
             return
         working = asyncio.get_running_loop().run_in_executor(None, work)
+        # Else asyncio logs the error of one that was interrupted.
+        working.add_done_callback(lambda done: done.cancelled() or done.exception())
         try:
-            await asyncio.shield(working)
+            await asyncio.wait([working])
         finally:
             while not working.done():
                 sandbox.interrupt()
                 await asyncio.wait([working], timeout=0.1)
-            working.exception()  # Else asyncio logs that of one which was interrupted.
+        working.result()
 
     async def _open_rig(
         self, stack: AsyncExitStack, sandbox: Sandbox, tmp: Path, warm: bool
