@@ -1,4 +1,5 @@
 import re
+from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -13,6 +14,7 @@ SHOWN = re.findall(r"```console\n(.*?)```", (ROOT / "README.md").read_text(), re
 
 @pytest.mark.parametrize("shown", SHOWN, ids=["probe", "test"])
 def test_the_readme_shows_a_failure_as_it_is_printed(monkeypatch, shown):
+    import_module("mcp")  # Both servers need it. This says so outside the seal, for .ci/lowest.
     monkeypatch.chdir(ROOT)
     tutorial_steps.run(SimpleNamespace(parsed=shown))
 
