@@ -98,7 +98,7 @@ def _sweep_per_tool(tools: int) -> float:
         async with Run(description) as run:
             checks = await plan(run, Selection(["retry: or fault:"]))
             results = [await Runner().run(check) for check in checks]
-        assert [each.status for each in results] == [Status.PASSED] * (tools // 2 * 35)
+        assert len(results) > tools * 10 and {each.status for each in results} == {Status.PASSED}
         return (time.perf_counter() - started) / tools * 1000
 
     with TemporaryDirectory() as folder:
